@@ -346,6 +346,30 @@ def test_a_merge_with_a_rebase_is_not_rebased_again(world):
     assert world.files() == A | B | C
 
 
+@pytest.mark.parametrize(
+    ("command", "stacked", "loss"),
+    [("@bot merge -r", False, Backup), ("@bot rebase", False, NoBackup), ("@bot rebase", True, Backup)],
+)
+def test_a_rebase_that_was_pushed_but_never_announced_is_not_repeated(world, command, stacked, loss):
+    pull = world.submit_stack(A, {"d.py": ""})[-1] if stacked else world.open_pull(A)
+    world.approve(pull)
+    world.push_to_main(B)
+    database, before = loss(world), pull.head
+    block_writes(world)
+    pull.comment(command)
+    world.settle()
+    rebased = pull.head
+    world.push_to_main(C)
+
+    database.restore()
+
+    assert before != rebased == pull.head
+    (reply,) = pull.replies("### Rebased")
+    assert rebased in reply
+    pull.ask("@bot rebase")
+    assert world.files(pull.head).items() >= C.items()
+
+
 def test_a_copy_of_the_bots_answer_by_someone_else_ends_nothing(world):
     pull = world.ready_pull(A)
     backup = Backup(world)

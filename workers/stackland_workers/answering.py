@@ -198,6 +198,7 @@ class Desk:
             by_writer=post.author in self.writers,
             command_url=post.url,
             branch=branch,
+            accepted_at=post.created_at if isinstance(command, Rebase) else None,
         )
         self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
 

@@ -47,7 +47,7 @@ class Errand:
     requester: str
     by_writer: bool
     command_url: str
-    accepted_at: datetime
+    accepted_at: datetime  # for a rebase, GitHub's time of the command, which a restore does not change
     deadline: datetime
     branch: str | None = None  # for a revert, which that branch's lander carries out
     request_id: int | None = None  # for the rebase of a `merge -r`

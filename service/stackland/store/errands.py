@@ -29,6 +29,7 @@ def create(
     branch: str | None = None,
     request_id: int | None = None,
     at: datetime | None = None,
+    accepted_at: datetime | None = None,
 ) -> None:
     at = at or tx.now
     insert = errands.insert().values(
@@ -40,7 +41,7 @@ def create(
         command_url=command_url,
         branch=branch,
         request_id=request_id,
-        accepted_at=tx.now,
+        accepted_at=accepted_at or tx.now,
         deadline=at + patience(task),
         due_at=at,
         failures=0,

@@ -18,7 +18,7 @@ from stackland.git.mirror import PushStatus
 from stackland.git.replay import build, same_change
 from stackland.store import errands, repos, requests
 from stackland.store.timeline import EventKind
-from stackland_workers.errands.restack import plan_restack
+from stackland_workers.errands.restack import pending_retargets, plan_restack
 from stackland_workers.errands.task import Doing, was_pushed
 from stackland_workers.landing import unsettled
 from stackland_workers.landing.parents import MOST_COMMITS, without_parents
@@ -37,7 +37,7 @@ def rebase(doing: Doing, command: Rebase) -> datetime | None:
 def _rebase(doing: Doing, command: Rebase, pull: Pull, owner: Workspace | None) -> datetime | None:
     workspace, errand = doing.workspace, doing.errand
     if errand.plan and _is_in_place(doing, owner, errand.plan):
-        _tell(doing, errand.plan)
+        _tell(doing, errand.plan, stacked=bool(folder_of(pull)))
         return None
     if errand.request_id:
         with doing.write() as (tx, _):
@@ -52,6 +52,11 @@ def _rebase(doing: Doing, command: Rebase, pull: Pull, owner: Workspace | None) 
         raise Refusal(reason, "Open the pull request from a branch of its own.")
     base = workspace.stored.default_branch if folder_of(pull) else pull.base_branch
     name, target, base_tip, refs = _target(doing, command, pull, base)
+    if _was_carried_out(doing, pull, base_tip):
+        note = f"#{pull.number} was rebased, and its head is now {pull.head}."
+        bases = pending_retargets(doing, pull) if folder_of(pull) else {}
+        _tell(doing, Plan({}, {pull.number: pull.head}, note, bases), stacked=bool(folder_of(pull)))
+        return None
     if folder_of(pull):
         plan = plan_restack(doing, pull, name, target, names_trunk=command.onto == base)
     else:
@@ -63,8 +68,22 @@ def _rebase(doing: Doing, command: Rebase, pull: Pull, owner: Workspace | None) 
             raise Refusal(
                 f"Someone pushed to #{pull.number} during the rebase, and that push stands.", "Ask again."
             )
-    _tell(doing, plan)
+    _tell(doing, plan, stacked=bool(folder_of(pull)))
     return None
+
+
+def _was_carried_out(doing: Doing, pull: Pull, base_tip: str) -> bool:
+    """A restore may have lost all record of the push, but its commits bear the command's time."""
+    workspace, errand = doing.workspace, doing.errand
+    if not workspace.mirror.objects.has_commit(pull.head):  # planning then finds that GitHub lags
+        return False
+    commits = workspace.mirror.commits_between(base_tip, pull.head, MOST_COMMITS)
+    made = {commit.sha for commit in commits if commit.committer == doing.committer()}
+    with workspace.run.read() as tx:
+        known = errands.planned_on(tx, workspace.stored.id, pull.number, "rebase")
+    # Two commands can be given in one second.
+    by_others = {other.plan.pulls.get(pull.number) for other in known if other.plan and other.id != errand.id}
+    return bool(made) and made.isdisjoint(by_others)
 
 
 def _target(doing: Doing, command: Rebase, pull: Pull, base: str) -> tuple[str, str, str, dict[str, str]]:
@@ -199,18 +218,13 @@ def _by_hand(workspace: Workspace, pull: Pull, target: str) -> tuple[str, ...]:
     )
 
 
-def _tell(doing: Doing, plan: Plan) -> None:
+def _tell(doing: Doing, plan: Plan, *, stacked: bool) -> None:
     workspace, errand = doing.workspace, doing.errand
-    stacked = any(ref.endswith("/orig") for ref in plan.moves) and len(plan.moves) > 1
-    checkout = (
-        f"ghstack checkout {workspace.repo.pull_url(list(plan.pulls)[-1])}"
-        if stacked
-        else "git pull --rebase"
-    )
+    top = workspace.repo.pull_url([errand.pull, *plan.pulls][-1])
     # Without the fetch, ghstack takes the trunk's new commits for part of the stack.
-    commands = ["git fetch origin", checkout] if stacked else [checkout]
-    advice = f"Before you change it further, run:\n\n{shell_block(commands)}" if plan.moves else ""
-    with doing.finish("### Rebased" if plan.moves else "", plan.note, advice) as (tx, notifier):
+    commands = ["git fetch origin", f"ghstack checkout {top}"] if stacked else ["git pull --rebase"]
+    advice = f"Before you change it further, run:\n\n{shell_block(commands)}" if plan.pulls else ""
+    with doing.finish("### Rebased" if plan.pulls else "", plan.note, advice) as (tx, notifier):
         for number, base in plan.bases.items():
             notifier.put(number, doing.key("base"), Retarget(base))
         for number in plan.pulls.keys() - {errand.pull}:

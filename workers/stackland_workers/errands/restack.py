@@ -64,6 +64,19 @@ def plan_restack(doing: Doing, pull: Pull, name: str, target: str, *, names_trun
     return _branches(doing, stack, layers, [mirror.commit(sha) for sha in built.commits], target, note)
 
 
+def pending_retargets(doing: Doing, pull: Pull) -> dict[int, str]:
+    """For a stack whose branches have been rebased already."""
+    layers = [layer for layer in _whole_stack(doing, pull).layers if not layer.standing.landed_as]
+    return _retargets(layers, doing.workspace.stored.default_branch)
+
+
+def _retargets(layers: Sequence[Layer], trunk: str) -> dict[int, str]:
+    """In the direct layout, each pull request is aimed at the one below it that has not landed."""
+    pulls = [layer.pull for layer in layers]
+    aims = zip(pulls, [trunk, *(pull.head_branch for pull in pulls)], strict=False)
+    return {pull.number: base for pull, base in aims if is_direct(pull) and pull.base_branch != base}
+
+
 def _refuse_if_meant_elsewhere(workspace: Workspace, stack: Stack, number: int) -> None:
     """The rebase would wipe out the only hint at that."""
     trunk, start = workspace.stored.default_branch, starting_point(stack)
@@ -131,8 +144,7 @@ def _branches(
     def with_new(old: str, new: str) -> list[str]:
         return [old] if mirror.is_ancestor(new, old) else [old, new]
 
-    moves, heads, bases = {}, {}, {}
-    below, below_branch = target, workspace.stored.default_branch
+    moves, heads, below = {}, {}, target
     for layer, folder, orig in zip(layers, folders, origs, strict=True):
         pull = layer.pull
         tips = {"orig": orig.sha}
@@ -140,12 +152,10 @@ def _branches(
             old_base = refs[branch_ref(pull.base_branch)]
             tree = mirror.commit(orig.parents[0]).tree
             tips["base"] = below = commit(tree, with_new(old_base, target), orig, "Rebase (base update)")
-        elif pull.base_branch != below_branch:
-            bases[pull.number] = below_branch
         tips["head"] = heads[pull.number] = commit(orig.tree, with_new(pull.head, below), orig, "Rebase")
         tips |= {"next": tips["head"]} if is_direct(pull) else {}
         for kind, sha in tips.items():
             ref = branch_ref(f"{folder}/{kind}")
             moves[ref] = Move(refs.get(ref), sha)
-        below, below_branch = tips["head"], pull.head_branch
-    return Plan(moves, heads, note, bases)
+        below = tips["head"]
+    return Plan(moves, heads, note, _retargets(layers, workspace.stored.default_branch))

@@ -198,6 +198,7 @@ def _set_going(tx: Tx, workspace: Workspace, request: Request, evaluation: Evalu
                 requester=request.requester,
                 command_url=request.command_url,
                 request_id=request.id,
+                accepted_at=request.commanded_at,
             )
     elif request.force_reason is None:
         _add_labels(tx, workspace, request, evaluation)
