@@ -18,7 +18,7 @@ test: setup ## Run the tests (ARGS go to pytest)
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 test-scaled: setup ## Run every scenario on PostgreSQL and Redis
-	$(BIN)/pytest --numprocesses auto --dist worksteal --scaled tests/scenarios tests/operation/test_restore.py $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal --scaled tests/workers --ignore tests/workers/runner $(ARGS)
 
 lint: setup ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

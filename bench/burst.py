@@ -25,8 +25,9 @@ from scale import load
 from scale.site import JOBS, Hook, Site, open_site
 from stackland.clock import system_clock
 from stackland.settings import Settings
-from stackland.store import deliveries, jobs, tables
-from stackland.store.database import Database
+from stackland.store.db.database import Database
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.schema import tables
 from stackland_sandbox.demo.bot import running_bot
 from summary import pytest_log
 

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from scale.stepped import Stepped, stepped_bot
 from scale.workday import LANDINGS, NEW, PUSHES, Push, Workday
 from stackland.store import outbox
-from stackland.store.database import JobKind
+from stackland.store.db.database import JobKind
 
 SECTION = re.compile(r"<summary><b>([A-Z ]+)</b>")
 FAILED_JOB = re.compile(r"^- \[`\w+ / ([^`]+)`\]", re.M)

@@ -23,13 +23,14 @@ import sqlalchemy as sa
 
 from site_data import APP_ID, Sample, Size, addresses, populate, sha_of
 from stackland.clock import system_clock
-from stackland.core.check_results import CheckResult
-from stackland.core.freezes import Sev
+from stackland.core.checks.results import CheckResult
+from stackland.core.repos.freezes import Sev
 from stackland.process import serve_forever
 from stackland.settings import Settings
-from stackland.store import checks, freezes
-from stackland.store.database import Database, Tx
-from stackland.store.tables import check_results
+from stackland.store.checks import checks
+from stackland.store.db.database import Database, Tx
+from stackland.store.repos import freezes
+from stackland.store.schema.tables import check_results
 from stackland.web.app import create_app
 
 FULL = Size(10_000, 1_000_000, jobs=300, commits=50, waiting=30, stack=8, tests=10_000, log_lines=500_000)

@@ -13,47 +13,36 @@ from typing import Any
 import sqlalchemy as sa
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.check_results import CheckResult
-from stackland.core.checks import WorkflowRun
-from stackland.core.commands import Merge
-from stackland.core.commits import Change
+from stackland.core.checks.reports import WorkflowRun
+from stackland.core.checks.results import CheckResult
+from stackland.core.commands.parsing import Merge
 from stackland.core.config import Suite
-from stackland.core.freezes import Sev
-from stackland.core.history import TrunkCommit
 from stackland.core.logs import FailedTest, FailureKind, LogReading
-from stackland.core.markdown import code, link
-from stackland.core.pulls import Medium, Post, PullSummary, RepoFacts, Review, ReviewState
-from stackland.core.replies import summary
-from stackland.core.requests import Pin, RequestState
+from stackland.core.merge.requests import Pin, RequestState
+from stackland.core.replies.comments import summary
+from stackland.core.repos.commits import Change
+from stackland.core.repos.freezes import Sev
+from stackland.core.repos.history import TrunkCommit
+from stackland.core.repos.pulls import Medium, Post, PullSummary, RepoFacts, Review, ReviewState
 from stackland.core.status.rollup import Status
 from stackland.core.suites.proof import Proof, Ruling, Side
 from stackland.core.suites.protocol import Gpu, Heartbeat, Outcome, TestResult
 from stackland.core.suites.runs import RunState, SuiteRun, Target, check_name
+from stackland.core.text.markdown import code, link
 from stackland.core.triage.evidence import Evidence
 from stackland.core.triage.verdicts import Category, Verdict
-from stackland.store import (
-    checks,
-    evidence,
-    freezes,
-    known_tests,
-    pulls,
-    repos,
-    requests,
-    results,
-    reviews,
-    rollups,
-    runners,
-    shards,
-    suite_runs,
-    summaries,
-    tables,
-    timeline,
-)
-from stackland.store.database import Database, Tx
-from stackland.store.results import Result
-from stackland.store.shards import ShardState
-from stackland.store.timeline import Event, EventKind
-from stackland.store.trunk import TrunkIndex
+from stackland.store import summaries
+from stackland.store.checks import checks, rollups
+from stackland.store.db.database import Database, Tx
+from stackland.store.merge import requests
+from stackland.store.repos import freezes, pulls, repos, reviews, timeline
+from stackland.store.repos.timeline import Event, EventKind
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.schema import tables
+from stackland.store.suites import known_tests, results, runners, shards, suite_runs
+from stackland.store.suites.results import Result
+from stackland.store.suites.shards import ShardState
+from stackland.store.triage import evidence
 
 APP_ID = 1
 WORKFLOWS = ("pull", "trunk", "inductor", "lint", "rocm", "periodic", "docs", "windows", "macos", "slow")

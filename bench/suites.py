@@ -20,7 +20,7 @@ import httpx
 import sqlalchemy as sa
 
 from rig import BenchError, Rig, open_rig, wait_for
-from stackland.store.suite_tables import shards, suite_runs
+from stackland.store.schema.suite_tables import shards, suite_runs
 from stackland_sandbox.demo.bot import running_bot
 
 FILES, TESTS_PER_FILE, SHARDS = 60, 3, 2

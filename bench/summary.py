@@ -23,12 +23,12 @@ from calls import BOT
 from rig import Rig, open_rig, wait_for
 from stackland.process import listen, web_server
 from stackland.settings import Settings
-from stackland.store import jobs
-from stackland.store.database import Database
+from stackland.store.db.database import Database
+from stackland.store.jobs import jobs
 from stackland.web.app import create_app
 from stackland_sandbox.demo.bot import running_bot
 from stackland_sandbox.server import Call, Sandbox
-from stackland_workers.assembly import assemble
+from stackland_workers.app.assembly import assemble
 
 MARKER = "<!-- drci-comment-start -->"
 NEW, BROKEN = "NEW FAILURE", "BROKEN TRUNK"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stackland.clock import system_clock
-from stackland.store.database import Database
+from stackland.store.db.database import Database
 from stackland_sandbox.server import Sandbox
 from tests.contract.checker import Contract
 from tests.support.clock import ManualClock

@@ -18,7 +18,7 @@ import redis
 from stackland_sandbox.errors import ApiError
 from stackland_sandbox.faults import SeenPush
 from stackland_sandbox.server import Sandbox
-from stackland_workers.queues import THREADS
+from stackland_workers.jobs.queues import THREADS
 
 from .cluster import Cluster
 from .disk import Disk

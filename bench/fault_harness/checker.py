@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import pygit2
 
-from . import answers, check_rules, errand_rules, queue_rules
+from . import answers, check_rules, operation_rules, queue_rules
 from .answers import BOT
 from .ci import failing_tests
 from .record import Pull, Record, Step
@@ -223,8 +223,8 @@ RULES: dict[str, Callable[[Record], Findings]] = {
     "untrue answer": _untrue_answer,
     "untrue label": _untrue_label,
     "doubled comment": _doubled_comment,
-    "acted twice": errand_rules.acted_twice,
-    "wrong cherry-pick": errand_rules.wrong_cherry_pick,
+    "acted twice": operation_rules.acted_twice,
+    "wrong cherry-pick": operation_rules.wrong_cherry_pick,
     "red suite landed": check_rules.red_suite_landed,
     "suite skipped": check_rules.suite_skipped,
     "wrongly excused": check_rules.wrongly_excused,

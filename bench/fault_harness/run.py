@@ -15,9 +15,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from stackland.clock import system_clock
-from stackland.core.requests import ACTIVE
-from stackland.store import tables
-from stackland.store.database import Database
+from stackland.core.merge.requests import ACTIVE
+from stackland.store.db.database import Database
+from stackland.store.schema import tables
 from stackland_sandbox.server import Sandbox
 
 from .chaos import Chaos
@@ -258,8 +258,10 @@ def _await_rest(sandbox: Sandbox, cluster: Cluster, plan: Plan, seconds: float) 
     sandbox.faults.reset()
     sandbox.faults.hourly_limit = 10**7
     active, unsent = tables.requests.c.state.in_(ACTIVE), tables.outbox.c.done_at.is_(None)
-    unread, open_errand = tables.commands.c.handled_at.is_(None), tables.errands.c.ended_at.is_(None)
-    unfinished = sa.select(sa.or_(*(sa.exists().where(it) for it in (active, unsent, unread, open_errand))))
+    unread, open_operation = tables.commands.c.handled_at.is_(None), tables.operations.c.ended_at.is_(None)
+    unfinished = sa.select(
+        sa.or_(*(sa.exists().where(it) for it in (active, unsent, unread, open_operation)))
+    )
     with closing(Database(cluster.database_url, system_clock)) as database:
         busy_at = time.monotonic()
 

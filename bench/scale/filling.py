@@ -7,10 +7,12 @@ import sqlalchemy as sa
 
 from scale.site import JOBS
 from scale.stepped import Stepped
-from stackland.store import jobs, repos, tables
-from stackland.store.database import Job, JobKind, Tx
-from stackland_workers.runtime import Run
-from stackland_workers.workspace import Workspace, pull_ref
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos import repos
+from stackland.store.schema import tables
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.repos.workspace import Workspace, pull_ref
 from summary import pytest_log
 
 STACK_DEPTH = 2
@@ -67,7 +69,7 @@ def _fetch_as_their_summaries_would(bot: Stepped, plain: list[int]) -> None:
         jobs.schedule(tx, job := Job(JobKind.TRUNK, repo.id))
         lease = jobs.claim(tx, job)
     assert lease
-    with Workspace(Run(bot.runtime, lease), repo) as workspace:
+    with Workspace(JobContext(bot.runtime, lease), repo) as workspace:
         workspace.fetch(["refs/heads/gh/*", *map(pull_ref, plain)])
     with bot.database.write() as tx:
         jobs.release(tx, lease, tx.now)

@@ -21,13 +21,14 @@ from calls import BOT
 from scale.site import Hook, Site, open_site
 from stackland.github.app import GitHubApp
 from stackland.settings import Settings
-from stackland.store import deliveries, jobs, tables
-from stackland.store.database import Database, Job, JobKind
-from stackland.store.deliveries import Delivery
+from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.jobs.deliveries import Delivery
+from stackland.store.schema import tables
 from stackland_sandbox.server import Call
-from stackland_workers.queues import make_celery
-from stackland_workers.runtime import Runtime
-from stackland_workers.worker import Worker
+from stackland_workers.app.worker import Worker
+from stackland_workers.jobs.context import Runtime
+from stackland_workers.jobs.queues import make_celery
 
 _NEXT_DUE = sa.select(sa.func.min(tables.jobs.c.due_at))
 _MEMORY = Path("/dev/shm")

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from stackland.store.tables import metadata
+from stackland.store.schema.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

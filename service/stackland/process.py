@@ -12,12 +12,12 @@ from contextlib import contextmanager
 import uvicorn
 from fastapi import FastAPI
 
-from stackland import logs
+from stackland import log_setup
 from stackland.git.errors import GitTooOld
 from stackland.git.process import require_git
 from stackland.github.errors import BadPrivateKey
 from stackland.settings import Settings, SettingsError, load_settings
-from stackland.store.database import DatabaseError
+from stackland.store.db.database import DatabaseError
 
 log = logging.getLogger("stackland")
 
@@ -26,7 +26,7 @@ log = logging.getLogger("stackland")
 def start_up() -> Iterator[Settings]:
     with plain_errors():
         settings = load_settings()
-        logs.configure(settings.log_format, settings.log_level)
+        log_setup.configure(settings.log_format, settings.log_level)
         require_git()
         yield settings
 
@@ -34,7 +34,7 @@ def start_up() -> Iterator[Settings]:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Ends the process with a plain message on any fault that its operator has to mend."""
-    logs.configure()
+    log_setup.configure()
     # A clean exit. uvicorn raises the signal again once it has stopped, and the workers stop after that.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _exit)

@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from stackland.core.encoding import decode
+from stackland.core.text.encoding import decode
 from stackland.destinations import Destination, parse_destination
 
 EMBEDDED_BROKER = "memory://"

@@ -5,10 +5,12 @@ import pytest
 from playwright.sync_api import expect
 
 from bench.site_data import sha_of
-from stackland.core.check_results import CheckResult
-from stackland.core.freezes import Sev
-from stackland.core.pulls import RepoFacts
-from stackland.store import checks, freezes, repos, shards
+from stackland.core.checks.results import CheckResult
+from stackland.core.repos.freezes import Sev
+from stackland.core.repos.pulls import RepoFacts
+from stackland.store.checks import checks
+from stackland.store.repos import freezes, repos
+from stackland.store.suites import shards
 from tests.support.queue_site import add_queue
 from tests.support.servers import free_port
 from tests.support.site import SIZE, filled_site, serve

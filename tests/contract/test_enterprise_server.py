@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from stackland.doctor.queries import documents
+from stackland.cli.doctor.queries import documents
 from stackland_sandbox.rest import router
 from tests.contract.descriptions import EARLIER_GRAPHQL, ENTERPRISE_REST
 from tests.contract.documents import GraphQLContract

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stackland.core.commands import (
+from stackland.core.commands.parsing import (
     MAX_COMMAND_COMMENT,
     CherryPick,
     Merge,
@@ -18,11 +18,17 @@ from stackland.core.commands import (
 from stackland.core.config import load_config
 from stackland.core.config.load import BOT_FILE, CONFIG_FILES
 from stackland.core.logs import read_log
-from stackland.core.markdown import branch_word
-from stackland.core.pulls import Repo
-from stackland.core.replies import MAX_COMMENT, fitted
-from stackland.core.trailers import co_authors, landed_pull, named_pulls, reverted, without_pull_trailers
-from stackland.core.yaml_tree import Items, Scalar, parse_yaml
+from stackland.core.replies.comments import MAX_COMMENT, fitted
+from stackland.core.repos.pulls import Repo
+from stackland.core.repos.trailers import (
+    co_authors,
+    landed_pull,
+    named_pulls,
+    reverted,
+    without_pull_trailers,
+)
+from stackland.core.text.markdown import branch_word
+from stackland.core.text.yaml_tree import Items, Scalar, parse_yaml
 from stackland.git.remote import is_valid_ref
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import ObjectType
 
-from stackland.core.commits import Change, Person, Pick, Signature
+from stackland.core.repos.commits import Change, Person, Pick, Signature
 from stackland.git.mirror import Remote
 
 ANN = Signature(Person("Ann", "ann@example.com"), datetime(2024, 5, 6, tzinfo=timezone(timedelta(hours=2))))

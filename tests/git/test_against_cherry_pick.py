@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 from random import Random
 
-from stackland.core.commits import Conflict, EmptyPick
+from stackland.core.repos.commits import Conflict, EmptyPick
 from stackland.git.replay import build
 from stackland.git.verify import stray_changes
 from tests.git.histories import Editor

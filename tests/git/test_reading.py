@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from pygit2.enums import ObjectType
 
-from stackland.core.commits import Change
+from stackland.core.repos.commits import Change
 from stackland.git.errors import GitError
 from tests.git.repos import EXECUTABLE, SUBMODULE, SYMLINK, File
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from pygit2.enums import ObjectType
 
-from stackland.core.commits import Built, Change, Conflict, EmptyPick, Person, Signature
+from stackland.core.repos.commits import Built, Change, Conflict, EmptyPick, Person, Signature
 from stackland.git import attributes, merger, process
 from stackland.git.errors import GitError
 from stackland.git.replay import build, conflict_culprit, same_change

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pygit2
 import pytest
 
-from stackland.core.commits import Person, Signature
+from stackland.core.repos.commits import Person, Signature
 from stackland.git.commit_format import format_commit, parse_commit
 from stackland.settings import SettingsError, load_settings
 from stackland.signing import load_signing_key

@@ -1,6 +1,6 @@
 import pytest
 
-from stackland.core.commits import Change
+from stackland.core.repos.commits import Change
 from stackland.git.undoing import find_commit, left_of, takes_back, undoing_commit
 from tests.git.repos import EXECUTABLE, File, numbered
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stackland.core.commits import Change
+from stackland.core.repos.commits import Change
 from stackland.git.verify import stray_changes
 from tests.git.repos import EXECUTABLE, SUBMODULE, SYMLINK, File, numbered
 

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from stackland.core.pulls import RepoFacts
-from stackland.store import repos
-from stackland.store.database import Database
+from stackland.core.repos.pulls import RepoFacts
+from stackland.store.db.database import Database
+from stackland.store.repos import repos
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from stackland.store import deliveries, jobs, repos
-from stackland.store.database import Database, DatabaseError, Job, JobKind
-from stackland.store.deliveries import Delivery
-from stackland.store.tables import metadata
+from stackland.store.db.database import Database, DatabaseError, Job, JobKind
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.jobs.deliveries import Delivery
+from stackland.store.repos import repos
+from stackland.store.schema.tables import metadata
 
 
 def test_the_migrations_make_exactly_the_tables_of_the_code(database):

@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from stackland.store import jobs
-from stackland.store.database import Job, JobKind
+from stackland.store.db.database import Job, JobKind
+from stackland.store.jobs import jobs
 
 JOB = Job(JobKind.LAND, 2**33, "main")
 

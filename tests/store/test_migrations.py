@@ -18,27 +18,17 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
-from stackland.core.commands import Merge
-from stackland.store import (
-    candidates,
-    checks,
-    commands,
-    deliveries,
-    errands,
-    evidence,
-    outbox,
-    pulls,
-    repos,
-    requests,
-    results,
-    runners,
-    shards,
-    suite_runs,
-    summaries,
-    timeline,
-)
-from stackland.store.database import Database
-from stackland.store.readiness import why_unready
+from stackland.core.commands.parsing import Merge
+from stackland.store import operations, outbox, summaries
+from stackland.store.checks import checks
+from stackland.store.commands import commands
+from stackland.store.db.database import Database
+from stackland.store.db.readiness import why_unready
+from stackland.store.jobs import deliveries
+from stackland.store.merge import candidates, requests
+from stackland.store.repos import pulls, repos, timeline
+from stackland.store.suites import results, runners, shards, suite_runs
+from stackland.store.triage import evidence
 from tests.support.bot import stackland_env
 
 SAMPLE = defaultdict(list)
@@ -134,7 +124,7 @@ def use_the_store(tx, tables):
     if "timeline" in tables:
         assert len(timeline.of_pull(tx, repo.id, 1, 5)) == 2
     if "errands" in tables:
-        assert errands.get(tx, SAMPLE["errands"][0]["id"]).task.kind == "label"
+        assert operations.get(tx, SAMPLE["errands"][0]["id"]).task.kind == "label"
 
     # An old command is still known, and new rows get new ids.
     post = commands._post(tx.run(commands.commands.select()).first())

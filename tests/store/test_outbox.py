@@ -1,4 +1,4 @@
-from stackland.core.writes import Close, Comment, Label, Priority
+from stackland.core.outbox.writes import Close, Comment, Label, Priority
 from stackland.store import outbox
 
 

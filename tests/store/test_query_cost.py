@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import pytest
 
-from stackland.core.commands import Merge
-from stackland.core.pulls import Medium, Post, RepoFacts
-from stackland.core.requests import Stop
-from stackland.store import repos, requests
-from stackland.store.database import Database
+from stackland.core.commands.parsing import Merge
+from stackland.core.merge.requests import Stop
+from stackland.core.repos.pulls import Medium, Post, RepoFacts
+from stackland.store.db.database import Database
+from stackland.store.merge import requests
+from stackland.store.repos import repos
 
 QUESTIONS = {
     "of a pull request": lambda tx: requests.active(tx, 1, [1]),

@@ -6,15 +6,17 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.check_results import CheckResult, awaited_key
-from stackland.core.commands import Merge
-from stackland.core.commits import Change, Person, Pick, Signature
-from stackland.core.history import TrunkCommit
-from stackland.core.pulls import Medium, Post, Pull, PullSummary
-from stackland.core.requests import Landing, Pin, RequestState
-from stackland.store import candidates, commands, pulls, requests
-from stackland.store.commands import Handled
-from stackland.store.trunk import IndexMoved, TrunkIndex
+from stackland.core.checks.results import CheckResult, awaited_key
+from stackland.core.commands.parsing import Merge
+from stackland.core.merge.requests import Landing, Pin, RequestState
+from stackland.core.repos.commits import Change, Person, Pick, Signature
+from stackland.core.repos.history import TrunkCommit
+from stackland.core.repos.pulls import Medium, Post, Pull, PullSummary
+from stackland.store.commands import commands
+from stackland.store.commands.commands import Handled
+from stackland.store.merge import candidates, requests
+from stackland.store.repos import pulls
+from stackland.store.repos.trunk import IndexMoved, TrunkIndex
 
 CHANGE = Change("a" * 40, "b" * 40)
 

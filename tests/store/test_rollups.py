@@ -5,11 +5,13 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from stackland.core.check_results import CheckResult
-from stackland.core.pulls import Review, ReviewState
-from stackland.store import checks, jobs, reviews, rollups
-from stackland.store.database import Database, Job, JobKind
-from stackland.store.tables import check_results
+from stackland.core.checks.results import CheckResult
+from stackland.core.repos.pulls import Review, ReviewState
+from stackland.store.checks import checks, rollups
+from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.jobs import jobs
+from stackland.store.repos import reviews
+from stackland.store.schema.tables import check_results
 
 
 def catch_up(tx, repo, versions):

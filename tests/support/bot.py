@@ -13,8 +13,8 @@ from sqlalchemy.util import LRUCache
 from stackland.process import listen, web_server
 from stackland.settings import Settings
 from stackland.web.app import create_app
-from stackland_workers.assembly import assemble
-from stackland_workers.suites.desk import Desk
+from stackland_workers.app.assembly import assemble
+from stackland_workers.suites.runner_endpoints import RunnerEndpoints
 
 
 def wait_until(condition, what, seconds=45, pause=None):
@@ -79,7 +79,9 @@ def bot_in_process(settings, clock):
         listener = stack.enter_context(listen(settings))
         runtime = stack.enter_context(assemble(settings, clock))
         runtime.database.engine.update_execution_options(compiled_cache=_COMPILED)
-        stack.enter_context(serving(create_app(settings, runtime.database, Desk(runtime)), listener))
+        stack.enter_context(
+            serving(create_app(settings, runtime.database, RunnerEndpoints(runtime)), listener)
+        )
         yield runtime
 
 

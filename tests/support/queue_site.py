@@ -6,17 +6,22 @@ from itertools import count
 
 from bench.site_data import AREAS, MINUTE, PLACES, SUITE, THINGS, VERBS, name_of_test, sha_of
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.check_results import CheckResult
-from stackland.core.commands import Merge
-from stackland.core.commits import Change, Person, Pick, Signature
-from stackland.core.features import Features
-from stackland.core.pulls import Medium, Post, PullSummary, RepoFacts
+from stackland.core.checks.results import CheckResult
+from stackland.core.commands.parsing import Merge
+from stackland.core.config.features import Features
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.requests import Landing, Pin, RequestState
 from stackland.core.queue.model import Result, Start
-from stackland.core.queue.records import Ending, Exit, Needs, Part
+from stackland.core.queue.records import Ending, Exit, Part
 from stackland.core.queue.text import in_the_queue, rejection
-from stackland.core.requests import Landing, Pin, RequestState
+from stackland.core.repos.commits import Change, Person, Pick, Signature
+from stackland.core.repos.pulls import Medium, Post, PullSummary, RepoFacts
 from stackland.core.suites.runs import RunState, Target
-from stackland.store import checks, pulls, queue_candidates, queue_entries, repos, requests, suite_runs
+from stackland.store.checks import checks
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland.store.repos import pulls, repos
+from stackland.store.suites import suite_runs
 
 RUN_MINUTES = 32
 FAILURE = Blocker(Gate.CHECK, None, "`ci` ended as `failure`.", effect=Effect.FAILING)

@@ -10,7 +10,7 @@ import redis
 from sqlalchemy import make_url
 
 from stackland.clock import system_clock
-from stackland.store.database import Database
+from stackland.store.db.database import Database
 from tests.support.servers import execute, fresh_database, stoppable_redis
 
 

@@ -10,7 +10,7 @@ import httpx
 
 from bench.site_data import APP_ID, Sample, Size, addresses, populate
 from stackland.settings import Settings
-from stackland.store.database import Database
+from stackland.store.db.database import Database
 from stackland.web.app import create_app
 from tests.support.bot import serving
 

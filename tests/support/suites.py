@@ -12,8 +12,9 @@ from stackland.core.suites import protocol
 from stackland.core.suites.protocol import Collected, Discovered, Outcome, Task
 from stackland.core.suites.runs import RunState
 from stackland.settings import RunnerSettings
-from stackland.store import jobs, shards, suite_runs
-from stackland_workers import queues
+from stackland.store.jobs import jobs
+from stackland.store.suites import shards, suite_runs
+from stackland_workers.jobs import queues
 from stackland_workers.runner.runner import Runner
 from tests.support.bot import wait_until
 from tests.support.world import CONFIG

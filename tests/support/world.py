@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pygit2
 
-from stackland.store import jobs
+from stackland.store.jobs import jobs
 from stackland_sandbox.actors import Api
 from tests.support.bot import bot_in_process, settings_from, wait_for_running_jobs, wait_until
 from tests.support.forked_ghstack import QuickCheckout

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from stackland.store import jobs
-from stackland.store.database import Database, Job, JobKind
-from stackland.store.deliveries import Delivery
+from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.jobs import jobs
+from stackland.store.jobs.deliveries import Delivery
 from stackland.web.webhook import Inbox
 
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from bench.site_data import populate, sha_of
-from stackland.core.check_results import CheckResult
-from stackland.core.freezes import Sev
-from stackland.store import checks, freezes, repos, shards
-from stackland.store.database import Database
+from stackland.core.checks.results import CheckResult
+from stackland.core.repos.freezes import Sev
+from stackland.store.checks import checks
+from stackland.store.db.database import Database
+from stackland.store.repos import freezes, repos
+from stackland.store.suites import shards
 from stackland.web.views import pulls
 from tests.support.site import NOON, SIZE, filled_site
 

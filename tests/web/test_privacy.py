@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 from stackland.core.suites import protocol
 from stackland.web.app import create_app
-from stackland_workers.suites.desk import Desk
+from stackland_workers.suites.runner_endpoints import RunnerEndpoints
 from tests.support.suites import Puppet, check_of, configure
 from tests.support.visitors import visitor
 
@@ -39,7 +39,7 @@ def parameters(world):
 
 
 def routes_of(world):
-    app = create_app(world.runtime.settings, world.runtime.database, Desk(world.runtime))
+    app = create_app(world.runtime.settings, world.runtime.database, RunnerEndpoints(world.runtime))
     return [
         (method, route.path_format) for route in iter_route_contexts(app.routes) for method in route.methods
     ]

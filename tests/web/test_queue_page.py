@@ -9,11 +9,12 @@ from datetime import datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from stackland.core.pulls import RepoFacts
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Ending
-from stackland.store import queue_candidates, repos
-from stackland.store.database import Database
+from stackland.core.repos.pulls import RepoFacts
+from stackland.store.db.database import Database
+from stackland.store.queue import queue_candidates
+from stackland.store.repos import repos
 from tests.support.queue_site import RUN_MINUTES, add_queue, add_repo
 from tests.support.servers import fresh_database
 from tests.support.site import NOON, serve

@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from bench.site_data import ERROR, addresses, name_of_test, populate, sha_of
-from stackland.store.database import Database
+from stackland.store.db.database import Database
 from stackland.web.markup import inline
 from tests.support.servers import fresh_database
 from tests.support.site import NOON, SIZE, filled_site, serve

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from stackland.store import repos, rollups
+from stackland.store.checks import rollups
+from stackland.store.repos import repos
 from tests.support.suites import Puppet, configure
 from tests.support.world import CONFIG
 

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 from stackland.settings import Settings
-from stackland.store import deliveries
-from stackland.store.database import Database
+from stackland.store.db.database import Database
+from stackland.store.jobs import deliveries
 from stackland.web.app import create_app
 from stackland.web.webhook import MAX_BODY
 from tests.support.bot import serving

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, timezone
 
-from stackland.core.commits import Commit, Person, Signature
+from stackland.core.repos.commits import Commit, Person, Signature
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _PERSON = re.compile(r"([^<]*)(?:<([^>]*)>?)?")

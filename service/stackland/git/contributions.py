@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stackland.core.commits import Change, Commit
+from stackland.core.repos.commits import Change, Commit
 from stackland.git.merger import Merger
 from stackland.git.mirror import Mirror
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from stackland.core.commits import Change, Commit, Conflict, Pick
+from stackland.core.repos.commits import Change, Commit, Conflict, Pick
 from stackland.git.merger import Merger, Unmerged
 from stackland.git.mirror import Mirror
 from stackland.git.process import run

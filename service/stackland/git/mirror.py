@@ -7,7 +7,7 @@ from typing import Self
 
 import pygit2
 
-from stackland.core.commits import Change, Commit
+from stackland.core.repos.commits import Change, Commit
 from stackland.git import damage, fetching, folder, history, pushing
 from stackland.git.errors import GitError, MissingObject
 from stackland.git.objects import Objects, require_sha

@@ -6,7 +6,7 @@ from pathlib import Path
 import pygit2
 from pygit2.enums import ObjectType, RepositoryOpenFlag
 
-from stackland.core.commits import Commit
+from stackland.core.repos.commits import Commit
 from stackland.git import damage
 from stackland.git.commit_format import parse_commit
 from stackland.git.errors import CannotWrite, MissingObject

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackland.core.errands import Move
+from stackland.core.operations.model import Move
 from stackland.git.errors import GitTimeout
 from stackland.git.process import Result, run
 from stackland.git.remote import Remote, is_valid_ref, raise_if_refused

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stackland.core.commits import Built, Change, Conflict, EmptyPick, Pick
+from stackland.core.repos.commits import Built, Change, Conflict, EmptyPick, Pick
 from stackland.git.attributes import attribute_files
 from stackland.git.commit_format import format_commit
 from stackland.git.culprit import conflict_culprit

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import pygit2
 
-from stackland.core.commits import Change, Commit
+from stackland.core.repos.commits import Change, Commit
 from stackland.git.culprit import touching
 from stackland.git.errors import TooManyPaths
 from stackland.git.merger import Merger, Unmerged

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from stackland.core.commits import Change
+from stackland.core.repos.commits import Change
 from stackland.git.attributes import merges_by_union
 from stackland.git.lines import chunks, lines_add_up
 from stackland.git.mirror import Mirror

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from stackland.clock import Clock
-from stackland.core.commits import Person
-from stackland.core.pulls import RepoFacts
+from stackland.core.repos.commits import Person
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github.errors import BadPrivateKey, Declined, Unavailable
 from stackland.github.events import repo_facts
 from stackland.github.needs import READABLE

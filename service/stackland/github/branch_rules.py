@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from cachetools import TTLCache, cached
 
-from stackland.core.branch_rules.model import BranchRule, BranchRules, Kind
-from stackland.core.dry_run import Withheld
-from stackland.core.pulls import RepoFacts
+from stackland.core.replies.dry_run import Withheld
+from stackland.core.repos.branch_rules import BranchRule, BranchRules, Kind
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github import queries
 from stackland.github.errors import Declined
 from stackland.github.rule_formats import Json, classic_rules, ruleset_rules

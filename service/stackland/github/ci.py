@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from stackland.core.pulls import RepoFacts
-from stackland.core.writes import CheckRun, RunAgain
+from stackland.core.outbox.writes import CheckRun, RunAgain
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github.errors import Declined
 from stackland.github.session import Session
 

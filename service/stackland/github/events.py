@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from stackland.core.check_results import CheckResult
-from stackland.core.checks import WorkflowRun, conclusion_of, status_conclusion
-from stackland.core.freezes import read_sev
-from stackland.core.labelling import has_release_label, is_ciflow
-from stackland.core.pulls import (
+from stackland.core.checks.reports import WorkflowRun, conclusion_of, status_conclusion
+from stackland.core.checks.results import CheckResult
+from stackland.core.labels.labelling import has_release_label, is_ciflow
+from stackland.core.repos.freezes import read_sev
+from stackland.core.repos.pulls import (
     GHOST,
     Medium,
     Post,

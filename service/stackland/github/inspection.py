@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from stackland.core.pulls import RepoFacts
-from stackland.core.push_rules import Classic, Ruleset
+from stackland.core.doctor.push_rules import Classic, Ruleset
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github.branch_rules import BranchRuleReader, has_none
 from stackland.github.errors import Declined
 from stackland.github.session import Session

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from stackland.core.pulls import GHOST, Medium, Post, RepoFacts
+from stackland.core.repos.pulls import GHOST, Medium, Post, RepoFacts
 from stackland.github.errors import Declined
 from stackland.github.events import read_post
 from stackland.github.session import Session

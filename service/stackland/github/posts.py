@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from stackland.core.pulls import Medium, Post
+from stackland.core.repos.pulls import Medium, Post
 from stackland.github.errors import Declined
 from stackland.github.events import read_post
 from stackland.github.repository import RepoClient

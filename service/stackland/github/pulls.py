@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from stackland.core.checks import (
+from stackland.core.checks.reports import (
     Check,
     CheckSuite,
     Reports,
@@ -15,7 +15,7 @@ from stackland.core.checks import (
     conclusion_of,
     status_conclusion,
 )
-from stackland.core.pulls import GHOST, BaseMove, Medium, Post, Pull, RepoFacts, Review, ReviewState
+from stackland.core.repos.pulls import GHOST, BaseMove, Medium, Post, Pull, RepoFacts, Review, ReviewState
 from stackland.github import queries
 from stackland.github.errors import Unavailable
 from stackland.github.session import Session

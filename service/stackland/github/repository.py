@@ -11,8 +11,8 @@ from itertools import compress
 from typing import Any
 from urllib.parse import quote
 
-from stackland.core.intake import is_own
-from stackland.core.pulls import GHOST, Medium, PullSummary, Push, RepoFacts
+from stackland.core.commands.permissions import is_own
+from stackland.core.repos.pulls import GHOST, Medium, PullSummary, Push, RepoFacts
 from stackland.github import queries
 from stackland.github.branch_rules import BranchRuleReader
 from stackland.github.ci import CiClient

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from stackland.core.branch_rules.model import BranchRule, Kind, TextPattern
+from stackland.core.repos.branch_rules import BranchRule, Kind, TextPattern
 
 Json = dict[str, Any]
 

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from stackland.clock import Clock
-from stackland.core.dry_run import Withheld
-from stackland.core.markdown import code
+from stackland.core.replies.dry_run import Withheld
+from stackland.core.text.markdown import code
 from stackland.github.errors import Declined, RateLimited, Unavailable
 from stackland.github.transport import Response, Transport
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import requests
 
-from stackland.core.pulls import RepoFacts
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github.errors import Declined, GitHubError, Unavailable
 from stackland.github.session import Session
 from stackland.github.transport import Transport

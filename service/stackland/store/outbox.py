@@ -9,12 +9,21 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field, TypeAdapter
 
-from stackland.core.answers import Reply
-from stackland.core.pulls import RepoFacts
-from stackland.core.writes import CheckRun, Close, Comment, DropCopies, Label, Priority, Write, overwrites
-from stackland.store import jobs
-from stackland.store.database import Job, JobKind, Tx
-from stackland.store.tables import outbox, repositories
+from stackland.core.outbox.reply_records import Reply
+from stackland.core.outbox.writes import (
+    CheckRun,
+    Close,
+    Comment,
+    DropCopies,
+    Label,
+    Priority,
+    Write,
+    overwrites,
+)
+from stackland.core.repos.pulls import RepoFacts
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.schema.tables import outbox, repositories
 
 _WRITE: TypeAdapter[Write] = TypeAdapter(Annotated[Write, Field(discriminator="kind")])
 _UNSENT = outbox.c.done_at.is_(None)

@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from stackland.core.requests import ACTIVE
+from stackland.core.merge.requests import ACTIVE
 from stackland.core.suites.runs import LIVE
-from stackland.store import queue_tables, site_tables
-from stackland.store import suite_tables as s
-from stackland.store import tables as t
-from stackland.store.database import Tx
-from stackland.store.suite_runs import is_trunks
+from stackland.store.db.database import Tx
+from stackland.store.schema import queue_tables, site_tables
+from stackland.store.schema import suite_tables as s
+from stackland.store.schema import tables as t
+from stackland.store.suites.suite_runs import is_trunks
 
 Condition = sa.ColumnElement[bool]
 Key = tuple[Any, ...]
@@ -98,9 +98,9 @@ def _run_counts(runs: sa.Table) -> Condition:
     return run.state.in_(LIVE) | of_current_commit(runs) | reused | (is_trunks(runs) & ~later)
 
 
-def _request_waits(errands: sa.Table) -> Condition:
+def _request_waits(operations: sa.Table) -> Condition:
     """The row is what keeps a request from being rebased twice."""
-    return _exists(t.requests, t.requests.c.id == errands.c.request_id, t.requests.c.state.in_(ACTIVE))
+    return _exists(t.requests, t.requests.c.id == operations.c.request_id, t.requests.c.state.in_(ACTIVE))
 
 
 def _may_be_in_a_candidate(entries: sa.Table) -> Condition:
@@ -112,7 +112,7 @@ def _may_be_in_a_candidate(entries: sa.Table) -> Condition:
 def _write_counts(outbox: sa.Table) -> Condition:
     """A key's last write makes the next one an edit, so it stays for as long as there can be a next one."""
     write, other = outbox.c, outbox.alias()
-    request, errand = t.requests.c, t.errands.c
+    request, operation = t.requests.c, t.operations.c
     replaced = _exists(
         other,
         *(other.c[name] == write[name] for name in ("repo_id", "number", "key")),
@@ -121,14 +121,18 @@ def _write_counts(outbox: sa.Table) -> Condition:
         other.c.comment_id.is_not(None) | write.comment_id.is_(None),
     )
     asking = request.repo_id == write.repo_id, request.state.in_(ACTIVE), request.pull == write.number
-    doing = errand.repo_id == write.repo_id, errand.ended_at.is_(None), errand.accepted_at <= write.created_at
+    doing = (
+        operation.repo_id == write.repo_id,
+        operation.ended_at.is_(None),
+        operation.accepted_at <= write.created_at,
+    )
     closed_keys = {
         "reaction:": sa.true(),
         "answer:": sa.true(),
         "re-run:": sa.true(),
         "cancel:": sa.true(),
         "request:": ~_exists(t.requests, *asking),
-        "errand:": ~_exists(t.errands, *doing),
+        "errand:": ~_exists(t.operations, *doing),
         "suite:": ~of_open_pull(outbox),
     }
     return ~sa.or_(replaced, *(write.key.startswith(start) & ended for start, ended in closed_keys.items()))
@@ -146,7 +150,7 @@ RULES = (
     Rule(t.reruns.c.sent_at, "results", of_current_commit),
     Rule(queue_tables.queue_candidates.c.ended_at, "results", lambda table: table.c.swept_at.is_(None)),
     Rule(queue_tables.queue_entries.c.ended_at, "history", _may_be_in_a_candidate),
-    Rule(t.errands.c.ended_at, "history", _request_waits),
+    Rule(t.operations.c.ended_at, "history", _request_waits),
     Rule(t.timeline.c.at, "history", of_open_pull),
     Rule(site_tables.pull_reviews.c.submitted_at, "history", of_open_pull),
     Rule(site_tables.known_tests.c.seen_at, "results"),

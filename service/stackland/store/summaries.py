@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 from stackland.core.summary.model import Health
 from stackland.core.summary.pace import Shown
 from stackland.core.triage.verdicts import Verdict
-from stackland.store import changes, jobs
-from stackland.store.database import Job, JobKind, Tx
-from stackland.store.tables import pulls, summaries
+from stackland.store.db import changes
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.schema.tables import pulls, summaries
 
 _STILL_WATCHED = timedelta(days=1)
 

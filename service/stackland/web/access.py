@@ -18,14 +18,14 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from stackland.clock import Clock
-from stackland.core.pulls import RepoFacts
+from stackland.core.repos.pulls import RepoFacts
 from stackland.github.app import GitHubApp
 from stackland.github.errors import GitHubError, Unavailable
 from stackland.github.users import Account, BadToken, Reach, Users, can_read
 from stackland.settings import Settings
-from stackland.store import repos
-from stackland.store.database import Database
-from stackland.store.repos import StoredRepo
+from stackland.store.db.database import Database
+from stackland.store.repos import repos
+from stackland.store.repos.repos import StoredRepo
 from stackland.web.private_mode import PrivateMode
 from stackland.web.sign_in_cookies import Cookies, Visit
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from stackland.core.requests import RequestState
-from stackland.store.timeline import Event
+from stackland.core.merge.requests import RequestState
+from stackland.store.repos.timeline import Event
 from stackland.web.access import CurrentViewer
 from stackland.web.parameters import (
     Action,

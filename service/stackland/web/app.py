@@ -11,8 +11,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stackland.settings import Settings
-from stackland.store.counters import Tally
-from stackland.store.database import Database
+from stackland.store.db.counters import Tally
+from stackland.store.db.database import Database
 from stackland.web.access import Access, browser_viewer
 from stackland.web.api import api_routes
 from stackland.web.assets import asset_routes

@@ -6,9 +6,9 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from stackland.settings import Settings
-from stackland.store.counters import Tally
-from stackland.store.database import Database
-from stackland.store.readiness import DOWN, FullServer, why_no_room, why_unready
+from stackland.store.db.counters import Tally
+from stackland.store.db.database import Database
+from stackland.store.db.readiness import DOWN, FullServer, why_no_room, why_unready
 from stackland.web.metrics import Metrics
 
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from fastapi import HTTPException
 from fastapi.concurrency import run_in_threadpool
 
-from stackland.store import changes
-from stackland.store.database import Database
+from stackland.store.db import changes
+from stackland.store.db.database import Database
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,14 @@ from prometheus_client.registry import Collector
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stackland import logs
-from stackland.core.requests import ACTIVE, RequestState
-from stackland.store import counters, gauges, jobs, runners
-from stackland.store.counters import Histogram, Tally
-from stackland.store.database import Database, JobKind, Tx
+from stackland import log_setup
+from stackland.core.merge.requests import ACTIVE, RequestState
+from stackland.store.db import counters
+from stackland.store.db.counters import Histogram, Tally
+from stackland.store.db.database import Database, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.status import gauges
+from stackland.store.suites import runners
 
 _GUID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _KINDS = [kind.value for kind in JobKind if kind is not JobKind.SHARD]
@@ -50,7 +53,7 @@ class WatchWebhooks:
             await send(message)
 
         guid = Headers(scope=scope).get("x-github-delivery", "")
-        with logs.about(delivery=guid if _GUID.fullmatch(guid) else "?"):  # anyone can send one
+        with log_setup.about(delivery=guid if _GUID.fullmatch(guid) else "?"):  # anyone can send one
             try:
                 await self._app(scope, receive, counting)
             except Exception:

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.convertors import IntegerConvertor, register_url_convertor
 
-from stackland.core.requests import RequestState
-from stackland.store import listings, trunk_log
-from stackland.store.repos import StoredRepo
+from stackland.core.merge.requests import RequestState
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.status import listings, trunk_log
 from stackland.web.access import CurrentViewer
 from stackland.web.live import Live
 from stackland.web.parameters import (

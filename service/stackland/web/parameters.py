@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Depends, Path, Query
 from pydantic import AfterValidator
 
-from stackland.store.repos import StoredRepo
+from stackland.store.repos.repos import StoredRepo
 from stackland.web.access import CurrentViewer
 from stackland.web.views.scope import LARGEST_ID, Paging
 from stackland.web.views.trunk import GridFilter

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from stackland.github.errors import GitHubError
 from stackland.github.users import Users
 from stackland.settings import Settings
-from stackland.store import repos
-from stackland.store.database import Database
+from stackland.store.db.database import Database
+from stackland.store.repos import repos
 
 log = logging.getLogger(__name__)
 

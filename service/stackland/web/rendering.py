@@ -9,8 +9,9 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from stackland.core.status.rollup import Status
-from stackland.store import queue_listings, repos
-from stackland.store.repos import StoredRepo
+from stackland.store.repos import repos
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.status import queue_listings
 from stackland.web import assets, charts, markup
 from stackland.web.access import Viewer
 from stackland.web.live import Live, Rendered

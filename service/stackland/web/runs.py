@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 
 from stackland.core.suites.junit import junit_xml
-from stackland.store import results, shards
+from stackland.store.suites import results, shards
 from stackland.web.parameters import VisibleRepo
 from stackland.web.views.runs import find_run, find_shard
 from stackland.web.views.scope import Source

@@ -17,9 +17,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from stackland.github.events import read_json
-from stackland.store import deliveries, jobs
-from stackland.store.database import Database, Job, JobKind, Tx
-from stackland.store.deliveries import Delivery
+from stackland.store.db.database import Database, Job, JobKind, Tx
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.jobs.deliveries import Delivery
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ import pytest
 from stackland.core.config.log_rules import read_log_rules
 from stackland.core.config.reader import Reader
 from stackland.core.logs import FailureKind, LogRule
-from stackland.core.yaml_tree import parse_yaml
+from stackland.core.text.yaml_tree import parse_yaml
 
 
 def read(text):

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from bench.queue_sim.executor import Executor
-from stackland.core.queue.records import Exit, Needs, Part, QueueCandidate, QueueEntry
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.requests import Landing
+from stackland.core.queue.records import Exit, Part, QueueCandidate, QueueEntry
 from stackland.core.queue.upkeep import as_planned, brought_up_to_date
-from stackland.core.requests import Landing
 
 
 class MirroredExecutor(Executor):

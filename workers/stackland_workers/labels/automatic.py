@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from stackland.core import labelling
-from stackland.core.commits import Change
 from stackland.core.config import Config
-from stackland.core.features import features_of
-from stackland.core.label_gates import RELEASE_LABELS
-from stackland.core.pulls import Pull
-from stackland.core.submissions import awaits_stack_list
-from stackland.core.writes import Cc, Label, Priority
+from stackland.core.config.features import features_of
+from stackland.core.labels import labelling
+from stackland.core.merge.gates.labels import RELEASE_LABELS
+from stackland.core.outbox.writes import Cc, Label, Priority
+from stackland.core.repos.commits import Change
+from stackland.core.repos.pulls import Pull
+from stackland.core.stacks.submissions import awaits_stack_list
 from stackland.git.errors import GitError
 from stackland.github.errors import Declined
-from stackland_workers.notify import Notifier
-from stackland_workers.runtime import Run
-from stackland_workers.workspace import Workspace, pull_ref
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace, pull_ref
 
 _REMINDER = "release-label"
 
 
-def label_automatically(run: Run) -> datetime | None:
+def label_automatically(run: JobContext) -> datetime | None:
     """The outbox repeats no write, so a label that someone takes off stays off."""
     repo, number = run.repo(), int(run.job.scope)
     if repo is None:

@@ -5,20 +5,21 @@ from dataclasses import replace
 from datetime import datetime
 
 from stackland.core.config import Config
-from stackland.core.errands import Move
-from stackland.core.labelling import CIFLOW, is_ciflow
-from stackland.core.markdown import code, codes
-from stackland.core.pulls import PullSummary
-from stackland.core.writes import Priority
+from stackland.core.labels.labelling import CIFLOW, is_ciflow
+from stackland.core.operations.model import Move
+from stackland.core.outbox.writes import Priority
+from stackland.core.repos.pulls import PullSummary
+from stackland.core.text.markdown import code, codes
 from stackland.git.errors import GitError
 from stackland.git.mirror import PushStatus
 from stackland.git.remote import is_valid_ref
-from stackland.store import pulls, requests, tags
-from stackland.store.tags import Tag
-from stackland_workers.notify import Notifier
-from stackland_workers.runtime import Run
+from stackland.store.merge import requests
+from stackland.store.repos import pulls, tags
+from stackland.store.repos.tags import Tag
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace, branch_ref
 from stackland_workers.suites.forks import Forks
-from stackland_workers.workspace import Workspace, branch_ref
 
 _TAGS_AT_ONCE = 3  # GitHub starts no workflow for a push of more
 _UNACCEPTED = "A fork's commit is tagged once someone with write access has approved that very commit."
@@ -28,7 +29,7 @@ def tag_ref(label: str, number: int) -> str:
     return f"refs/tags/{label}/{number}"
 
 
-def sync_tags(run: Run) -> datetime | None:
+def sync_tags(run: JobContext) -> datetime | None:
     repo, number = run.repo(), int(run.job.scope)
     with run.read() as tx:
         pull = pulls.summaries(tx, run.job.subject, [number]).get(number)

@@ -1,10 +1,11 @@
 """Which of these jobs a change to a pull request sets off."""
 
-from stackland.core.labelling import is_ciflow
-from stackland.core.pulls import PullSummary
-from stackland.store import jobs, tags
-from stackland.store.database import Job, JobKind, Tx
-from stackland.store.repos import StoredRepo
+from stackland.core.labels.labelling import is_ciflow
+from stackland.core.repos.pulls import PullSummary
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos import tags
+from stackland.store.repos.repos import StoredRepo
 
 
 def wake_labeller(tx: Tx, repo: StoredRepo, number: int) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from stackland.core.commits import Change, Conflict
+from stackland.core.merge.requests import Landing
 from stackland.core.queue.records import Part, QueueCandidate, pulls_of
-from stackland.core.requests import Landing
+from stackland.core.repos.commits import Change, Conflict
 from stackland.git.errors import GitError
 from stackland.git.replay import build
 from stackland.git.verify import stray_changes
-from stackland.store import queue_candidates, queue_entries
-from stackland_workers.landing.parents import lost_edits
-from stackland_workers.workspace import Workspace
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.parents import lost_edits
 
 
 @dataclass(frozen=True)

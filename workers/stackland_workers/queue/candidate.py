@@ -5,25 +5,29 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.check_results import lacks_a_workflow, reports_from
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
+from stackland.core.checks.results import lacks_a_workflow, reports_from
 from stackland.core.config import BotConfig
-from stackland.core.errands import Move
-from stackland.core.markdown import code
+from stackland.core.operations.model import Move
 from stackland.core.queue.checks import Testing, result_of, timed_out, worth_judging
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.suites.runs import Target
 from stackland.core.summary.model import Finding
+from stackland.core.text.markdown import code
 from stackland.core.triage.trunk_runs import has_failed
 from stackland.core.triage.verdicts import Category, Verdict
 from stackland.git.errors import GitError
 from stackland.git.mirror import PushOutcome, PushStatus
 from stackland.github.errors import GitHubError
-from stackland.store import checks, jobs, queue_candidates, queue_entries, requests, reruns
-from stackland.store.database import Job, JobKind, Tx
-from stackland_workers.landing.pushing import TELL_AFTER
-from stackland_workers.outcomes import Outcomes
+from stackland.store.checks import checks
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland.store.triage import reruns
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.merge.pushing import TELL_AFTER
 from stackland_workers.queue.building import restore
 from stackland_workers.queue.searching import begin_search, search
 from stackland_workers.queue.sweeping import sweep
@@ -34,11 +38,11 @@ from stackland_workers.queue.testing import (
     suites_for,
     workflows_of,
 )
-from stackland_workers.runtime import Run
+from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.workspace import Workspace, branch_ref
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.summary.judging import Judging, Subject
-from stackland_workers.summary.logs import Logs
-from stackland_workers.workspace import Workspace, branch_ref
+from stackland_workers.triage.judging import Judging, Subject
+from stackland_workers.triage.logs import Logs
 
 _LET_IT_PUSH = (
     "An admin has to let the App create branches under `stackland/queue/`. "
@@ -46,7 +50,7 @@ _LET_IT_PUSH = (
 )
 
 
-def watch_candidate(run: Run) -> datetime | None:
+def watch_candidate(run: JobContext) -> datetime | None:
     repo = run.repo()
     with run.read() as tx:
         candidate = queue_candidates.get(tx, int(run.job.scope))

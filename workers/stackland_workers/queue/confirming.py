@@ -6,23 +6,24 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from stackland.core.blockers import Blocker
-from stackland.core.check_results import updated
+from stackland.core.checks.results import updated
+from stackland.core.merge.requests import Landing, PendingPush
 from stackland.core.queue.checks import result_of
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Exit, QueueCandidate, QueueEntry
-from stackland.core.requests import Candidate, Landing
-from stackland.store import candidates, queue_candidates, queue_entries, requests
-from stackland.store.database import Tx
-from stackland_workers.landing.advancing import advance, has_unanswered_cancel
-from stackland_workers.landing.news import Bookmark, News, bookmark
-from stackland_workers.queue.joining import Queued
+from stackland.store.db.database import Tx
+from stackland.store.merge import candidates, requests
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland_workers.merge.advancing import advance, has_unanswered_cancel
+from stackland_workers.merge.news import Bookmark, News, bookmark
+from stackland_workers.merge.queueing import Queued
 from stackland_workers.queue.testing import as_recorded, workflows_of
-from stackland_workers.workspace import Workspace
+from stackland_workers.repos.workspace import Workspace
 
 _MOST_ROUNDS = 3
 
 
-def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> Candidate | datetime:
+def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> PendingPush | datetime:
     """Every request is read afresh. Only one that has news while the others are read is read again."""
     run = workspace.run
     with run.read() as tx:
@@ -71,7 +72,7 @@ def _evaluate(
     entries: Sequence[QueueEntry],
     confirmed: dict[int, Queued],
     read_at: dict[int, Bookmark],
-) -> Candidate | None:
+) -> PendingPush | None:
     """Also reads again those that are woken meanwhile, as by a new verdict or a suite's result."""
     todo = entries
     for _ in range(_MOST_ROUNDS):
@@ -80,7 +81,7 @@ def _evaluate(
             with workspace.run.write() as tx:
                 request, read_at[entry.id] = requests.take(tx, entry.request_id), bookmark(tx)
             outcome = None if request.ended_at else advance(workspace, request, read_at[entry.id].results)
-            if isinstance(outcome, Candidate):
+            if isinstance(outcome, PendingPush):
                 return outcome
             if outcome:
                 confirmed[outcome.entry] = outcome
@@ -96,7 +97,7 @@ def _record(
     candidate: QueueCandidate,
     confirmed: Mapping[int, Queued],
     passed_over: Sequence[Blocker],
-) -> Candidate | datetime:
+) -> PendingPush | datetime:
     entries = queue_entries.by_ids(tx, [part.entry for part in candidate.unlanded])
     served = [requests.get(tx, entries[part.entry].request_id) for part in candidate.unlanded]
     numbers = [number for request in served for number in request.pulls]

@@ -6,8 +6,8 @@ from datetime import timedelta
 from stackland.core.blockers import Gate
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Exit, QueueCandidate
-from stackland.store import queue_entries
-from stackland.store.database import Tx
+from stackland.store.db.database import Tx
+from stackland.store.queue import queue_entries
 
 _FOR_A_CHECK = timedelta(minutes=5)
 _FOR_GITHUB = timedelta(minutes=65)  # a rate limit lasts up to an hour, and running CI again would not help

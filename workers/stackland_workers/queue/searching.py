@@ -6,19 +6,22 @@ from datetime import datetime, timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.config import BotConfig
-from stackland.core.markdown import code, link
 from stackland.core.queue.checks import with_error
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.queue.search import Found, next_step, tests_to_search
 from stackland.core.suites.findings import evidence_of, verdict_of
 from stackland.core.suites.runs import LIVE, SuiteRun, Target
-from stackland.store import evidence, jobs, queue_candidates, results, suite_runs
-from stackland.store.database import Job, JobKind, Tx
+from stackland.core.text.markdown import code, link
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.queue import queue_candidates
+from stackland.store.suites import results, suite_runs
+from stackland.store.triage import evidence
 from stackland_workers.queue.building import restore
 from stackland_workers.queue.sweeping import cancel_suites
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.workspace import Workspace
 
 
 def begin_search(tx: Tx, workspace: Workspace, candidate: QueueCandidate) -> bool:

@@ -5,19 +5,21 @@ import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from stackland.core.errands import Move
+from stackland.core.operations.model import Move
+from stackland.core.outbox.writes import CancelRun, Priority
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import BRANCH_PREFIX, QueueCandidate
 from stackland.core.suites.runs import LIVE
-from stackland.core.writes import CancelRun, Priority
 from stackland.git.errors import GitError
 from stackland.git.mirror import PushStatus
 from stackland.github.errors import Declined
-from stackland.store import outbox, queue_candidates, suite_runs
-from stackland.store.database import Tx
-from stackland.store.trunk import TrunkIndex
+from stackland.store import outbox
+from stackland.store.db.database import Tx
+from stackland.store.queue import queue_candidates
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.suites import suite_runs
+from stackland_workers.repos.workspace import Workspace, branch_ref
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.workspace import Workspace, branch_ref
 
 log = logging.getLogger(__name__)
 

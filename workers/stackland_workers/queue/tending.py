@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from stackland.core.merge.requests import PendingPush
 from stackland.core.queue import text
 from stackland.core.queue.model import (
     DEADLINES_ONCE_TESTED,
@@ -18,16 +19,18 @@ from stackland.core.queue.model import (
 from stackland.core.queue.planner import plan
 from stackland.core.queue.records import Ending, Exit, QueueCandidate
 from stackland.core.queue.upkeep import as_planned, brought_up_to_date
-from stackland.core.requests import Candidate
 from stackland.core.triage.verdicts import EXCUSED
-from stackland.store import jobs, queue_candidates, queue_entries, requests, suite_runs
-from stackland.store.database import Job, JobKind, Tx
-from stackland.store.timeline import EventKind
-from stackland_workers.notify import Notifier
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland.store.repos.timeline import EventKind
+from stackland.store.suites import suite_runs
+from stackland_workers.outbox.notify import Notifier
 from stackland_workers.queue.building import Misfit, build_parts
 from stackland_workers.queue.confirming import confirm
 from stackland_workers.queue.holding import with_hold
-from stackland_workers.workspace import Workspace, branch_ref
+from stackland_workers.repos.workspace import Workspace, branch_ref
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ def is_in_use(tx: Tx, repo_id: int, branch: str) -> bool:
     return queue_entries.any_queued(tx, repo_id, branch) or queue_candidates.any_live(tx, repo_id, branch)
 
 
-def tend(workspace: Workspace) -> Candidate | datetime:
+def tend(workspace: Workspace) -> PendingPush | datetime:
     """Returns a candidate that is recorded and ready to push, or else when to look again."""
     run, branch, default = workspace.run, workspace.run.job.scope, workspace.stored.default_branch
     default_tip, refs = workspace.fetch_trunk(default, branch_ref(branch))

@@ -5,23 +5,26 @@ from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from stackland.core.checks import Check
-from stackland.core.commits import Change
+from stackland.core.checks.reports import Check
+from stackland.core.checks.workflows import Start
 from stackland.core.config import BotConfig, Suite
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.required_names import CandidateWorkflow, candidate_workflows
+from stackland.core.merge.snapshot import Triage
 from stackland.core.queue.checks import Testing
-from stackland.core.queue.records import Needs, QueueCandidate
-from stackland.core.queue.required_names import CandidateWorkflow, candidate_workflows
-from stackland.core.snapshot import Triage
+from stackland.core.queue.records import QueueCandidate
+from stackland.core.repos.commits import Change
 from stackland.core.suites.runs import RunState, SuiteRun, check_name, with_own_checks
 from stackland.core.suites.selection import config_digest
 from stackland.core.triage.verdicts import EXCUSED, Category, is_fresh
-from stackland.core.workflows import Start
 from stackland.git.errors import GitError
-from stackland.store import queue_candidates, queue_entries, reruns, results, suite_runs
-from stackland.store.database import Tx
+from stackland.store.db.database import Tx
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland.store.suites import results, suite_runs
+from stackland.store.triage import reruns
 from stackland_workers.queue.building import restore
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.workspace import Workspace
 
 
 def needs_of(tx: Tx, candidate: QueueCandidate) -> Needs:

@@ -31,7 +31,7 @@ def runner(
     ] = False,
 ) -> None:
     """Run test shards on this machine."""
-    from stackland import logs
+    from stackland import log_setup
     from stackland.process import plain_errors
     from stackland.settings import load_runner_settings
     from stackland_workers.runner import standalone
@@ -47,7 +47,7 @@ def runner(
     }
     with plain_errors():
         settings = load_runner_settings(flags)
-        logs.configure(settings.log_format, settings.log_level)
+        log_setup.configure(settings.log_format, settings.log_level)
         if drain:
             standalone.drain(settings)
         elif retire:

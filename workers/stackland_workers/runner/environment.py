@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stackland.core.suites.protocol import Fault
-from stackland_workers.runner.cell import CellFault, resolve_python
-from stackland_workers.runner.driver import torch_cuda
+from stackland_workers.runner.execution import CellFault, resolve_python
+from stackland_workers.runner.gpus.driver import torch_cuda
 from stackland_workers.runner.programs import ask
 
 _MARK = "stackland:"  # a .pth file may print too

@@ -14,11 +14,11 @@ from stackland.core.suites.protocol import Fault
 from stackland.settings import RunnerSettings, SettingsError
 from stackland_workers.runner import options
 from stackland_workers.runner.caches import Caches
-from stackland_workers.runner.cell import Budget, CellFault, Isolation, probe_isolation
 from stackland_workers.runner.checkouts import Checkouts
 from stackland_workers.runner.environment import Environments
+from stackland_workers.runner.execution import Budget, CellFault, Isolation, probe_isolation
 from stackland_workers.runner.files import Trash
-from stackland_workers.runner.gpus import Gpus
+from stackland_workers.runner.gpus.pool import Gpus
 
 _LOCK_FILE = "runner.lock"
 _EMPTYING_SECONDS = 30

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from stackland.settings import RunnerSettings
-from stackland_workers.runner.cell import Limits, capacity
+from stackland_workers.runner.execution import Limits
+from stackland_workers.runner.execution.limits import capacity
 
 _FOLDERS = Path("stackland-runners")
 _NAME_LENGTH = 63

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 
 from stackland.core.suites.protocol import MAX_REPORT_BYTES, Answer, Fault, Finding, Piece, Report
-from stackland_workers.runner.cell import CellFault
 from stackland_workers.runner.client import Refused, Unavailable, encode
+from stackland_workers.runner.execution import CellFault
 from stackland_workers.runner.patience import persist
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from celery import Celery
 
 from stackland.core.suites.protocol import HEARTBEAT_SECONDS, Claim, Heartbeat, Instructions
 from stackland.settings import RunnerSettings, SettingsError
-from stackland_workers import queues
-from stackland_workers.consumer import QueueConsumer
+from stackland_workers.jobs import queues
+from stackland_workers.jobs.consumer import QueueConsumer
 from stackland_workers.runner import options, wording
 from stackland_workers.runner.client import Client, Refused, Unavailable
 from stackland_workers.runner.machine import Machine, open_storage

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from stackland.git.process import require_git
 from stackland.settings import RunnerSettings, SettingsError
-from stackland_workers import queues
+from stackland_workers.jobs import queues
 from stackland_workers.runner import options, wording
 from stackland_workers.runner.client import Client, Refused, Unavailable, is_loopback
 from stackland_workers.runner.runner import Runner

@@ -2,10 +2,10 @@
 
 from stackland.core.suites.runs import SuiteRun
 from stackland.core.suites.stopped import Stopped, stopped_of
-from stackland.store import results, suite_runs
-from stackland.store.database import Tx
-from stackland.store.repos import StoredRepo
-from stackland.store.trunk import TrunkIndex
+from stackland.store.db.database import Tx
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.suites import results, suite_runs
 
 
 def stopped_tests(tx: Tx, repo: StoredRepo, run: SuiteRun) -> Stopped | None:

@@ -4,24 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from stackland.core.commits import Change
 from stackland.core.config import Suite
-from stackland.core.markdown import mention
-from stackland.core.pulls import PullSummary
-from stackland.core.stacks import MAX_STACK, ghstack_folder
+from stackland.core.outbox.writes import Priority
+from stackland.core.repos.commits import Change
+from stackland.core.repos.pulls import PullSummary
+from stackland.core.stacks.layers import MAX_STACK, ghstack_folder
 from stackland.core.suites import text
 from stackland.core.suites.coverage import Member, is_concerned, tested_at
 from stackland.core.suites.runs import RunState, SuiteRun, Target
-from stackland.core.writes import Priority
-from stackland.store import pulls, requests, suite_runs
-from stackland.store.database import Tx
-from stackland.store.suite_runs import Ask
-from stackland_workers.notify import Notifier
-from stackland_workers.runtime import Run
+from stackland.core.text.markdown import mention
+from stackland.store.db.database import Tx
+from stackland.store.merge import requests
+from stackland.store.repos import pulls
+from stackland.store.suites import suite_runs
+from stackland.store.suites.suite_runs import Ask
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.stacks.half_submitted import half_submitted
 from stackland_workers.suites.forks import Forks
-from stackland_workers.suites.half_submitted import half_submitted
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.workspace import Workspace, branch_ref, pull_ref
 
 # An old pull request is not tested merely because its author pushed another.
 _RECENT = timedelta(days=1)
@@ -39,7 +41,7 @@ class _Found:
     origs_below: frozenset[str] = frozenset()
 
 
-def choose_suites(job: Run) -> datetime | None:
+def choose_suites(job: JobContext) -> datetime | None:
     repo, scope = job.repo(), job.job.scope
     if repo is None:
         return None

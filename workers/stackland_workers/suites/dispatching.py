@@ -17,10 +17,12 @@ from stackland.core.suites.plan import FileWork, useful_shards
 from stackland.core.suites.proof import Side
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.settings import Settings
-from stackland.store import repos, requests, results, runners, shards, suite_runs, suite_work
-from stackland.store.database import Tx
-from stackland.store.shards import Shard
-from stackland_workers.runtime import Run
+from stackland.store.db.database import Tx
+from stackland.store.merge import requests
+from stackland.store.repos import repos
+from stackland.store.suites import results, runners, shards, suite_runs, suite_work
+from stackland.store.suites.shards import Shard
+from stackland_workers.jobs.context import JobContext
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.shard_reports import lose
 
@@ -28,7 +30,7 @@ _EVERY = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(hours=24)  # behind other runs
 
 
-def dispatch_shards(job: Run) -> datetime | None:
+def dispatch_shards(job: JobContext) -> datetime | None:
     with job.write() as tx:
         settings = job.runtime.settings
         for shard in shards.live(tx):

@@ -4,13 +4,14 @@ from datetime import datetime
 
 from stackland.core.suites.protocol import Outcome
 from stackland.core.suites.runs import check_name
-from stackland.store import known_tests, results, rollups, suite_runs
-from stackland_workers.runtime import Run
+from stackland.store.checks import rollups
+from stackland.store.suites import known_tests, results, suite_runs
+from stackland_workers.jobs.context import JobContext
 
 _FILES_AT_ONCE = 50
 
 
-def learn_durations(job: Run) -> datetime | None:
+def learn_durations(job: JobContext) -> datetime | None:
     with job.read() as tx:
         run = suite_runs.get(tx, int(job.job.scope))
         found = results.of_run(tx, run.id) if run else []

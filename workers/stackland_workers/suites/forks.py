@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from stackland.core.pulls import Pull, PullSummary, ReviewState
-from stackland.core.requests import NoRecord, tip_at
-from stackland.core.review_gates import verdicts
-from stackland.store import errands, pulls, suite_runs
-from stackland.store.suite_runs import Ask
-from stackland_workers.workspace import Workspace
+from stackland.core.merge.gates.reviews import verdicts
+from stackland.core.merge.requests import NoRecord, tip_at
+from stackland.core.repos.pulls import Pull, PullSummary, ReviewState
+from stackland.store import operations
+from stackland.store.repos import pulls
+from stackland.store.suites import suite_runs
+from stackland.store.suites.suite_runs import Ask
+from stackland_workers.repos.workspace import Workspace
 
 
 @dataclass
@@ -40,7 +42,9 @@ class Forks:
         """A writer whose approval stands, for this commit or for one that the bot itself rebased into it."""
         with self.workspace.run.read() as tx:
             shas = {sha}
-            for rebase in reversed(errands.planned_on(tx, self.workspace.stored.id, pull.number, "rebase")):
+            for rebase in reversed(
+                operations.planned_on(tx, self.workspace.stored.id, pull.number, "rebase")
+            ):
                 moves = rebase.plan.moves.values() if rebase.plan else ()
                 shas |= {move.old for move in moves if move.old and move.new in shas}
             reviewers = {

@@ -5,38 +5,30 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
-from stackland.core.markdown import code
+from stackland.core.outbox.writes import Priority
 from stackland.core.suites.dispatch import falls_back
 from stackland.core.suites.findings import ruling_of
 from stackland.core.suites.protocol import Outcome, Task
 from stackland.core.suites.runs import LIVE, NOT_RUN, RED, RunState, SuiteRun, Target, as_check
 from stackland.core.suites.selection import config_digest, matches
 from stackland.core.suites.text import Links, check_run, held_note
+from stackland.core.text.markdown import code
 from stackland.core.triage.verdicts import Category
-from stackland.core.writes import Priority
 from stackland.settings import Settings
-from stackland.store import (
-    evidence,
-    jobs,
-    outbox,
-    queue_candidates,
-    requests,
-    results,
-    runner_tokens,
-    runners,
-    shards,
-    suite_runs,
-    suite_work,
-    summaries,
-)
-from stackland.store.database import Job, JobKind, Tx
-from stackland.store.repos import StoredRepo
-from stackland.store.results import Result
-from stackland.store.shards import ShardState
-from stackland.store.suite_work import Work
-from stackland_workers.notify import Notifier
+from stackland.store import outbox, summaries
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.suites import results, runner_tokens, runners, shards, suite_runs, suite_work
+from stackland.store.suites.results import Result
+from stackland.store.suites.shards import ShardState
+from stackland.store.suites.suite_work import Work
+from stackland.store.triage import evidence
+from stackland_workers.outbox.notify import Notifier
 from stackland_workers.suites.baseline import stopped_tests
 
 log = logging.getLogger(__name__)

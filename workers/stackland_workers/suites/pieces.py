@@ -24,10 +24,10 @@ from stackland.core.suites.protocol import (
 )
 from stackland.core.suites.runs import SuiteRun
 from stackland.core.suites.selection import matches
-from stackland.store import results, shards, suite_runs, suite_work
-from stackland.store.results import Result
-from stackland.store.shards import Shard
-from stackland.store.suite_work import Work
+from stackland.store.suites import results, shards, suite_runs, suite_work
+from stackland.store.suites.results import Result
+from stackland.store.suites.shards import Shard
+from stackland.store.suites.suite_work import Work
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.proving import Proving, sample_of_collection
 

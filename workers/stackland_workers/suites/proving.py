@@ -19,10 +19,13 @@ from stackland.core.suites.protocol import SESSION_END, Outcome, Task, TestResul
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.suites.selection import matches
 from stackland.core.triage.verdicts import Category
-from stackland.store import jobs, queue_candidates, results, suite_runs, suite_work, summaries
-from stackland.store.results import Result
-from stackland.store.suite_work import Work
-from stackland.store.trunk import TrunkIndex
+from stackland.store import summaries
+from stackland.store.jobs import jobs
+from stackland.store.queue import queue_candidates
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.suites import results, suite_runs, suite_work
+from stackland.store.suites.results import Result
+from stackland.store.suites.suite_work import Work
 from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
 
 _FLAKES_KEPT_FOR = timedelta(days=7)

@@ -7,10 +7,10 @@ from stackland.core.suites.proof import PASSED, Side
 from stackland.core.suites.protocol import Outcome, Task
 from stackland.core.suites.runs import SuiteRun
 from stackland.core.triage.verdicts import Category
-from stackland.store import results, runners, suite_runs, suite_work
-from stackland.store.database import Tx
-from stackland.store.shards import Shard
-from stackland.store.suite_work import Work
+from stackland.store.db.database import Tx
+from stackland.store.suites import results, runners, suite_runs, suite_work
+from stackland.store.suites.shards import Shard
+from stackland.store.suites.suite_work import Work
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.proving import Proving
 

@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 
 from stackland.core.logs import mask_secrets, read_log
-from stackland.core.markdown import code
 from stackland.core.suites.proof import Side
 from stackland.core.suites.protocol import (
     Answer,
@@ -12,10 +11,13 @@ from stackland.core.suites.protocol import (
     Report,
 )
 from stackland.core.suites.runs import LIVE, RunState, SuiteRun
+from stackland.core.text.markdown import code
 from stackland.settings import Settings
-from stackland.store import jobs, repos, shards, suite_runs
-from stackland.store.database import Tx
-from stackland.store.shards import Shard, ShardState
+from stackland.store.db.database import Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos import repos
+from stackland.store.suites import shards, suite_runs
+from stackland.store.suites.shards import Shard, ShardState
 from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
 from stackland_workers.suites.pieces import Pieces, piece_of
 from stackland_workers.suites.redoing import has_a_broken_gpu, redo_after_broken_gpu

@@ -9,7 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from stackland.settings import Settings
-    from stackland.store.database import Tx
+    from stackland.store.db.database import Tx
     from stackland_workers.suites.tokens import Tokens
 
 app = typer.Typer(help="Manage runners' tokens. Run it with the service's settings.", no_args_is_help=True)
@@ -32,7 +32,8 @@ def create(name: Name, repo: Repos = None) -> None:
 @app.command("list")
 def list_tokens() -> None:
     """Show each token's runner, state and repositories."""
-    from stackland.store import repos, runner_tokens
+    from stackland.store.repos import repos
+    from stackland.store.suites import runner_tokens
     from stackland_workers.suites.tokens import shared_token
 
     with _transaction() as (tx, settings):
@@ -112,8 +113,8 @@ def _transaction() -> Iterator[tuple["Tx", "Settings"]]:
 
     from stackland.clock import system_clock
     from stackland.settings import SettingsError, load_settings
-    from stackland.store.database import Database, DatabaseError
-    from stackland.store.readiness import why_unready
+    from stackland.store.db.database import Database, DatabaseError
+    from stackland.store.db.readiness import why_unready
 
     try:
         settings = load_settings()

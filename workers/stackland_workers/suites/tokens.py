@@ -5,12 +5,14 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from stackland.settings import RUNNER_NAME, Settings
-from stackland.store import jobs, repos, runner_tokens, runners, shards, suite_runs
-from stackland.store.database import Tx
-from stackland.store.runner_tokens import RunnerToken
+from stackland.store.db.database import Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos import repos
+from stackland.store.suites import runner_tokens, runners, shards, suite_runs
+from stackland.store.suites.runner_tokens import RunnerToken
 from stackland.web.runner_api import Refused
+from stackland_workers.jobs.context import Runtime
 from stackland_workers.runner import local
-from stackland_workers.runtime import Runtime
 from stackland_workers.suites.lifecycle import DISPATCH
 from stackland_workers.suites.shard_reports import lose
 

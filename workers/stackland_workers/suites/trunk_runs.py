@@ -1,12 +1,12 @@
 """Runs the suites on the trunk's tip."""
 
-from stackland.core.commits import Change
 from stackland.core.config import Suite
+from stackland.core.repos.commits import Change
 from stackland.core.suites.runs import RunState, SuiteRun, Target
 from stackland.core.suites.selection import config_digest, is_touched
-from stackland.store import suite_runs
+from stackland.store.suites import suite_runs
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.workspace import Workspace
 
 
 def run_suites_on_trunk(workspace: Workspace, tip: str) -> None:

@@ -3,33 +3,38 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from stackland.core.check_results import CheckResult, lacks_a_workflow, reports_from
+from stackland.core.checks.results import CheckResult, lacks_a_workflow, reports_from
 from stackland.core.config import BotConfig
-from stackland.core.pulls import PullSummary
+from stackland.core.outbox.writes import Comment, Priority
+from stackland.core.repos.pulls import PullSummary
 from stackland.core.suites.runs import RunState, with_own_checks
 from stackland.core.summary.model import Health, Summary
 from stackland.core.summary.pace import Shown, after_edit, edit_time, is_first_bad_news
 from stackland.core.summary.text import render
 from stackland.core.triage.verdicts import EXCUSED, is_fresh
-from stackland.core.writes import Comment, Priority
-from stackland.store import checks, freezes, outbox, pulls, requests, reruns, suite_runs, summaries
-from stackland.store.checks import Freshness
-from stackland.store.database import Tx
+from stackland.store import outbox, summaries
+from stackland.store.checks import checks
+from stackland.store.checks.checks import Freshness
+from stackland.store.db.database import Tx
+from stackland.store.merge import requests
+from stackland.store.repos import freezes, pulls
+from stackland.store.suites import suite_runs
 from stackland.store.summaries import StoredSummary
-from stackland_workers.notify import Notifier
-from stackland_workers.runtime import Run
+from stackland.store.triage import reruns
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.place import locate
 from stackland_workers.suites.lifecycle import Lifecycle
-from stackland_workers.summary.judging import READ_AGAIN_AFTER, Judging, Subject
-from stackland_workers.summary.logs import Logs
-from stackland_workers.summary.place import locate
-from stackland_workers.workspace import Workspace
+from stackland_workers.triage.judging import READ_AGAIN_AFTER, Judging, Subject
+from stackland_workers.triage.logs import Logs
 
 _KEY = "summary"
 _WATCHED_FOR = timedelta(days=1)
 _SHORT_AFTER = 0.5  # of the hour's writes
 
 
-def summarise(run: Run) -> datetime | None:
+def summarise(run: JobContext) -> datetime | None:
     repo, number = run.repo(), int(run.job.scope)
     if repo is None:
         return None

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from stackland.core.branch_rules.model import ALWAYS_MET, UNREADABLE, Kind
 from stackland.core.config.log_rules import read_log_rules
 from stackland.core.config.reader import Field, Reader, closest, show
 from stackland.core.config.suites import Suite, read_suites
-from stackland.core.encoding import decode
 from stackland.core.logs import LogRule
-from stackland.core.yaml_tree import MAX_BYTES, Node, Scalar, YamlError, is_null, parse_yaml
+from stackland.core.repos.branch_rules import ALWAYS_MET, UNREADABLE, Kind
+from stackland.core.text.encoding import decode
+from stackland.core.text.yaml_tree import MAX_BYTES, Node, Scalar, YamlError, is_null, parse_yaml
 
 MAX_GRACE_MINUTES = 24 * 60
 MAX_DEADLINE_HOURS = 30 * 24

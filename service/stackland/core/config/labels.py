@@ -9,7 +9,7 @@ from typing import Literal
 import re2
 
 from stackland.core.config.reader import Field, Reader, show
-from stackland.core.yaml_tree import Items, Node, Pairs, Scalar
+from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar
 
 _FILE_TESTS = (
     "any-glob-to-any-file",

@@ -9,7 +9,7 @@ from stackland.core.config.labels import LabelerRule, LabelRule, read_label_to_l
 from stackland.core.config.probot import ProbotConfig, may_turn_merging_off, read_probot
 from stackland.core.config.reader import Problem, Reader
 from stackland.core.config.rules import MergeRule, read_rules
-from stackland.core.yaml_tree import Node, YamlError, parse_yaml
+from stackland.core.text.yaml_tree import Node, YamlError, parse_yaml
 
 T = TypeVar("T")
 

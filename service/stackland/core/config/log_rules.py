@@ -5,7 +5,7 @@ from functools import partial
 from stackland.core.config.reader import Field, Reader, show
 from stackland.core.logs.custom import MAX_RULES, PatternError, compile_rule
 from stackland.core.logs.model import FailureKind, LogRule
-from stackland.core.yaml_tree import Items, Node, Pairs, Scalar
+from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar
 
 
 def read_log_rules(reader: Reader, node: Node, name: str) -> tuple[LogRule, ...]:

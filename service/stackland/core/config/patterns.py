@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from stackland.core.globs import ANYTHING, STAR, Globs, Step, Times
+from stackland.core.text.globs import ANYTHING, STAR, Globs, Step, Times
 
 _RESERVED = re.compile(r"[{}()\[\]\\]")
 _STRAY_QUESTION_MARK = re.compile(r"(?:^|[|^$])\?|\*\?\?|\?\?\?")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from stackland.core.config.reader import Field, Reader, closest, show
-from stackland.core.yaml_tree import MAX_BYTES, Node, Pairs, Scalar
+from stackland.core.text.yaml_tree import MAX_BYTES, Node, Pairs, Scalar
 
 _NEAR = 0.85
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from stackland.core.yaml_tree import Items, Node, Pairs, Scalar, is_null
+from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, is_null
 
 T = TypeVar("T")
 # Takes a value and its name for messages. Returns None after it has reported a problem.

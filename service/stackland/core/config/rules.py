@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 
 from stackland.core.config.patterns import compile_patterns, pattern_error, pattern_warning
 from stackland.core.config.reader import Field, Reader, show
-from stackland.core.globs import Globs
-from stackland.core.yaml_tree import Items, Node, is_null
+from stackland.core.text.globs import Globs
+from stackland.core.text.yaml_tree import Items, Node, is_null
 
 _APPROVER = re.compile(r"[\w.-]+(?:/[\w.-]+|\[bot\])?", re.ASCII)
 _ANY = "any"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from stackland.core.config.reader import Field, Reader, show
-from stackland.core.yaml_tree import Items, Node, Pairs, Scalar, is_null
+from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, is_null
 
 # It has to fit in a label, a check's name and a command.
 SUITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,49}")

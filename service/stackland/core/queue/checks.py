@@ -5,46 +5,20 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.check_judge import Judge
-from stackland.core.checks import Check, CheckState
+from stackland.core.checks.reports import Check, CheckState
 from stackland.core.config import BotConfig
 from stackland.core.logs import LogReading
-from stackland.core.markdown import code, codes, link
+from stackland.core.merge.check_judge import Judge
+from stackland.core.merge.gates.queue import Needs, nothing_applies
+from stackland.core.merge.required_names import CandidateWorkflow, RequiredName, is_named
+from stackland.core.merge.snapshot import Triage
 from stackland.core.queue.model import Result
-from stackland.core.queue.records import BRANCH_PREFIX, Needs
-from stackland.core.queue.required_names import CandidateWorkflow, RequiredName, is_named
-from stackland.core.review_gates import approval_gate
-from stackland.core.snapshot import Snapshot, Triage
-from stackland.core.suites.coverage import is_labelled
+from stackland.core.queue.records import BRANCH_PREFIX
 from stackland.core.suites.runs import check_name
-from stackland.core.suites.selection import is_touched
+from stackland.core.text.markdown import code, codes, link
 
 _RUN_IT_THERE = f"CI has to run on pushes to `{BRANCH_PREFIX}**`, with no `paths` filter."
 _ENABLE_IT = "Enable that workflow, or give the required jobs in full, as `workflow / job`."
-
-
-def needs_of(snapshot: Snapshot) -> Needs:
-    paths = sorted({path for entry in snapshot.entries for path in entry.paths})
-    pulls = [entry.layer.pull for entry in snapshot.entries]
-    labels = [label for pull in pulls for label in pull.labels]
-    bot = snapshot.policy.config.bot
-    chosen = [suite.name for suite in bot.suites if is_touched(suite, paths) or is_labelled(suite, labels)]
-    required = [suite.name for suite in bot.suites if check_name(suite.name) in bot.queue.required_checks]
-    if not chosen and len(required) == len(set(bot.queue.required_checks)):
-        chosen = required  # the queue lands nothing untested
-    approvals = [approval_gate(entry, snapshot.policy, snapshot.people) for entry in snapshot.entries]
-    return Needs(
-        tuple(chosen),
-        any(pull.from_fork for pull in pulls),
-        all(any(rule.excuses_failures for rule in approval.alternatives) for approval in approvals),
-    )
-
-
-def queue_gate(snapshot: Snapshot) -> list[Blocker]:
-    config = snapshot.policy.config
-    if config.problems or not snapshot.entries or config.bot.queue.required_checks:
-        return []
-    return [] if needs_of(snapshot).suites else [_nothing_applies(snapshot.top.pull.number)]
 
 
 def counted(checks: Sequence[Check], bot: BotConfig) -> list[Check]:
@@ -87,7 +61,7 @@ class Testing:
     def blockers(self) -> tuple[Blocker, ...]:
         mine, required = counted(self.checks, self.bot), self.bot.queue.required_checks
         if not mine and not required:
-            return (_nothing_applies(None),)
+            return (nothing_applies(None),)
         if not self.checks and self.now >= self.grace_ends:
             reason = (
                 f"No check reported on its candidate in {self.bot.check_grace_minutes:g} minutes. "
@@ -211,13 +185,3 @@ def _cut_off(failed: Check, name: str, *, waits: bool) -> Blocker:
 
 def _pending(reason: str) -> Blocker:
     return Blocker(Gate.CHECK, None, reason, effect=Effect.PENDING)
-
-
-def _nothing_applies(pull: int | None) -> Blocker:
-    return Blocker(
-        Gate.QUEUE,
-        pull,
-        "No check applies to it in the merge queue, and the queue lands nothing untested.",
-        "It touches no suite's `paths`, and `queue.required_checks` in `.github/stackland.yml` is empty. "
-        "Name a check there, or add a suite's `ciflow/…` label.",
-    )

@@ -6,27 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from stackland.core.blockers import Blocker
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.requests import Landing
 from stackland.core.queue.model import Result
-from stackland.core.requests import Landing
 from stackland.core.triage.verdicts import Verdict
 
 BRANCH_PREFIX = "stackland/queue/"
-
-
-@dataclass(frozen=True, slots=True)
-class Needs:
-    """What a request asks of each candidate that holds it."""
-
-    suites: tuple[str, ...] = ()
-    from_fork: bool = False
-    excuses_failures: bool = True
-
-    def __or__(self, other: "Needs") -> "Needs":
-        return Needs(
-            tuple(dict.fromkeys(self.suites + other.suites)),
-            self.from_fork or other.from_fork,
-            self.excuses_failures and other.excuses_failures,
-        )
 
 
 class Exit(StrEnum):

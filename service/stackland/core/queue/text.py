@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.markdown import code, listing
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import QueueCandidate, QueueEntry, pulls_of
+from stackland.core.text.markdown import code, listing
 
 _MOST_NAMED = 30
 _MOST_LANDED_SINCE = 10

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from statistics import median_low
 
 from stackland.core.blockers import Effect, Gate
-from stackland.core.requests import Request
+from stackland.core.merge.requests import Request
 from stackland.core.status.rollup import Tally
 
 

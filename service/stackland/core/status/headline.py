@@ -6,12 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.freezes import Sev
-from stackland.core.markdown import code, codes, pull_list
-from stackland.core.queue.eta import is_overdue
+from stackland.core.merge.requests import ACTIVE, Request, RequestState
 from stackland.core.queue.records import QueueCandidate
-from stackland.core.requests import ACTIVE, Request, RequestState
+from stackland.core.repos.freezes import Sev
 from stackland.core.status.queue import Place, Standing, company_of, named, whereabouts
+from stackland.core.status.queue_eta import is_overdue
+from stackland.core.text.markdown import code, codes, pull_list
 
 
 class Phase(StrEnum):

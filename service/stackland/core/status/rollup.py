@@ -6,8 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from stackland.core.check_results import CheckResult, reports_from
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
+from stackland.core.checks.results import CheckResult, reports_from
 from stackland.core.suites.runs import RED, RunState, SuiteRun, check_name, with_own_checks
 
 OWN_GROUP, OTHER_GROUP = "stackland", "other"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from stackland.core.config import Suite
 from stackland.core.logs import FailedTest, FailureKind, LogReading
-from stackland.core.markdown import code
 from stackland.core.suites.proof import PASSED, Proof, Ruling
 from stackland.core.suites.runs import SuiteRun, check_name
+from stackland.core.text.markdown import code
 from stackland.core.triage.evidence import Evidence
 from stackland.core.triage.names import Mark
 from stackland.core.triage.verdicts import Category, Verdict

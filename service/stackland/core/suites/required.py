@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
-from stackland.core.policy import RequiredCheck
+from stackland.core.config.policy import RequiredCheck
 from stackland.core.suites.runs import CHECK_PREFIX, check_name
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
 from stackland.core.suites.stopped import Stopped, in_brief
 

@@ -5,8 +5,8 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 
+from stackland.core.checks.workflows import selected
 from stackland.core.config.suites import Suite
-from stackland.core.workflows import selected
 
 # Every other field counts, so that a new one errs towards running again.
 _CANNOT_CHANGE_A_RESULT = ("name", "paths", "shards", "every_pull", "wait_minutes", "preload")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stackland.core.markdown import code, listing
+from stackland.core.text.markdown import code, listing
 
 _MOST_FILES = 30
 _MOST_NAMES = 200  # of all the files together

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stackland.core.markdown import code, link, listing, mention, shell_block
+from stackland.core.outbox.writes import Annotation, CheckRun
 from stackland.core.suites.findings import reproduction, worst_first
 from stackland.core.suites.proof import Proof
 from stackland.core.suites.runs import CONCLUSIONS, RunState, SuiteRun, check_name
 from stackland.core.suites.stopped import in_full
+from stackland.core.text.markdown import code, link, listing, mention, shell_block
 from stackland.core.triage.verdicts import Category
-from stackland.core.writes import Annotation, CheckRun
 
 ON_CPU = "It ran on the CPU, with gloo, because no runner with enough GPUs is registered."
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from stackland.core.checks import CheckState
+from stackland.core.checks.reports import CheckState
 from stackland.core.logs import mask_secrets
-from stackland.core.markdown import code, codes, link
-from stackland.core.replies import MAX_COMMENT, Replies
+from stackland.core.outbox.reply_records import SUMMARY_START
+from stackland.core.replies.comments import MAX_COMMENT, Replies
 from stackland.core.summary.model import Finding, Health, Summary
+from stackland.core.text.markdown import code, codes, link
 from stackland.core.triage.verdicts import EXCUSED, Category
 
-START, END = "<!-- drci-comment-start -->", "<!-- drci-comment-end -->"
+END = "<!-- drci-comment-end -->"
 
 _MOST_TESTS = 8
 _MOST_PENDING = 20
@@ -36,7 +37,7 @@ def render(summary: Summary, replies: Replies, max_excused: int) -> str:
     links = [("Status page", replies.status_url)] if replies.status_url else []
     base = f"with merge base {summary.merge_base}" if summary.merge_base else "whose merge base is not known"
     top = [
-        START,
+        SUMMARY_START,
         " · ".join(
             [*(link(name, url) for name, url in links), *(link(code(n), u) for n, u in summary.links)]
         ),

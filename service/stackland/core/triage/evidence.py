@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from stackland.core.history import TrunkCommit
 from stackland.core.logs import FailureKind, LogReading
+from stackland.core.repos.history import TrunkCommit
 
 _CUTS_SHORT = (FailureKind.TIMEOUT, FailureKind.INFRASTRUCTURE, FailureKind.CRASH)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
+from stackland.core.checks.workflow_jobs import UNKNOWN, DeclaredJob
 from stackland.core.triage.verdicts import Context, Verdict, is_named_unstable, unstable
-from stackland.core.workflow_jobs import UNKNOWN, DeclaredJob
 
 
 def optional(check: Check, declared: Sequence[DeclaredJob], context: Context) -> Verdict | None:

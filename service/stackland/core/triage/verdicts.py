@@ -7,12 +7,12 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from itertools import groupby
 
-from stackland.core.checks import Check
+from stackland.core.checks.reports import Check
+from stackland.core.checks.workflow_jobs import UNKNOWN, DeclaredJob
 from stackland.core.logs import FailureKind
-from stackland.core.markdown import code, codes, listing
+from stackland.core.text.markdown import code, codes, listing
 from stackland.core.triage.evidence import Evidence, Failure, Trunk, TrunkRun
 from stackland.core.triage.names import Mark, family, variant
-from stackland.core.workflow_jobs import UNKNOWN, DeclaredJob
 
 _FRESH_FOR = timedelta(minutes=5)
 _WORTH_A_RERUN = (FailureKind.TIMEOUT, FailureKind.INFRASTRUCTURE)

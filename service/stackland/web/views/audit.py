@@ -4,11 +4,12 @@ from datetime import UTC, datetime, time, timedelta
 
 from pydantic import BaseModel, Field
 
-from stackland.core.history import reverts_of
+from stackland.core.repos.history import reverts_of
 from stackland.core.status.rollup import Status, Tally
 from stackland.core.status.trends import Period, trends
 from stackland.core.status.trunk import Aftermath, aftermath
-from stackland.store import changes, trunk_log
+from stackland.store.db import changes
+from stackland.store.status import trunk_log
 from stackland.web.views.checks import Checks
 from stackland.web.views.scope import Paged, Paging, Scope
 

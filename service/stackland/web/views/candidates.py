@@ -7,15 +7,19 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from stackland.core.blockers import Effect
-from stackland.core.checks import Check
-from stackland.core.queue import eta
+from stackland.core.checks.reports import Check
+from stackland.core.merge.required_names import is_named
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Ending, Exit, Part, QueueCandidate, QueueEntry, pulls_of
-from stackland.core.queue.required_names import is_named
+from stackland.core.status import queue_eta
 from stackland.core.status.queue import assumed, is_next_to_land, why_it_ended
 from stackland.core.status.rollup import Brief, Status, own_brief
 from stackland.core.suites.runs import SuiteRun, as_check
-from stackland.store import changes, listings, queue_entries, rollups, suite_runs
+from stackland.store.checks import rollups
+from stackland.store.db import changes
+from stackland.store.queue import queue_entries
+from stackland.store.status import listings
+from stackland.store.suites import suite_runs
 from stackland.web.views.checks import CheckView, Counts, check_view, counts, judged
 from stackland.web.views.scope import Scope
 
@@ -166,7 +170,7 @@ class Candidates:
                 for run in self._probes(candidate)
             ],
             created_at=candidate.created_at,
-            eta=eta.result_time(candidate, recorded, self._scope.tx.now),
+            eta=queue_eta.result_time(candidate, recorded, self._scope.tx.now),
             ending=candidate.ending,
             why=why_it_ended(candidate, entries),
             ended_at=candidate.ended_at,

@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 from stackland.core.status.rollup import Brief, Status, Tally, own_brief, own_tally, worst
 from stackland.core.suites.runs import RunState, SuiteRun, as_check
 from stackland.core.triage.verdicts import EXCUSED, Verdict
-from stackland.store import changes, listings, rollups
+from stackland.store.checks import rollups
+from stackland.store.db import changes
+from stackland.store.status import listings
 from stackland.web.views.scope import Scope
 
 Head = tuple[int | None, str]  # a pull request's number, or None for the trunk, and a commit

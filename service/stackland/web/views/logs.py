@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from stackland.core.suites.findings import worst_first
-from stackland.store import changes, results, shards
+from stackland.store.db import changes
+from stackland.store.suites import results, shards
 from stackland.web.views.runs import RunBrief, ShardView, find_shard, run_briefs, shard_view
 from stackland.web.views.scope import Scope
 

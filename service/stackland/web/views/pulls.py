@@ -7,29 +7,25 @@ from pydantic import BaseModel, Field
 
 from stackland.core.blockers import Gate
 from stackland.core.config import BotConfig
-from stackland.core.freezes import Sev
-from stackland.core.labelling import has_release_label
-from stackland.core.pulls import PullSummary, ReviewState
+from stackland.core.labels.labelling import has_release_label
+from stackland.core.merge.requests import ACTIVE, Request, RequestState
 from stackland.core.queue.records import QueueCandidate
-from stackland.core.requests import ACTIVE, Request, RequestState
-from stackland.core.stacks import ghstack_folder
+from stackland.core.repos.freezes import Sev
+from stackland.core.repos.pulls import PullSummary, ReviewState
+from stackland.core.stacks.layers import ghstack_folder
 from stackland.core.status.headline import Facts, Headline, Member, headline, still_stands
 from stackland.core.status.rollup import Brief, Status
 from stackland.core.suites.findings import worst_first
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.triage.verdicts import Category, Verdict
-from stackland.store import (
-    changes,
-    evidence,
-    listings,
-    pulls,
-    queue_listings,
-    requests,
-    results,
-    summaries,
-    timeline,
-)
-from stackland.store.timeline import Event
+from stackland.store import summaries
+from stackland.store.db import changes
+from stackland.store.merge import requests
+from stackland.store.repos import pulls, timeline
+from stackland.store.repos.timeline import Event
+from stackland.store.status import listings, queue_listings
+from stackland.store.suites import results
+from stackland.store.triage import evidence
 from stackland.web.views.candidates import Candidates, CandidateView
 from stackland.web.views.checks import Checks, CheckView, check_view
 from stackland.web.views.queue import BranchQueue, Queues

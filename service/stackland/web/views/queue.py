@@ -7,10 +7,12 @@ from datetime import datetime
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
-from stackland.core.queue.eta import typical_run
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.status.queue import BUSY, Place, Standing, in_drawn_order, places, whereabouts
-from stackland.store import changes, listings, queue_candidates, queue_entries, queue_listings
+from stackland.core.status.queue_eta import typical_run
+from stackland.store.db import changes
+from stackland.store.queue import queue_candidates, queue_entries
+from stackland.store.status import listings, queue_listings
 from stackland.web.views.candidates import Candidates, CandidateView
 from stackland.web.views.scope import Paged, Paging, Scope
 

@@ -5,10 +5,14 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from stackland.core.requests import RequestState
+from stackland.core.merge.requests import RequestState
 from stackland.core.status.rollup import Status, own_brief
 from stackland.core.status.trunk import Condition, trunk_health
-from stackland.store import changes, freezes, listings, requests, suite_runs, trunk_log
+from stackland.store.db import changes
+from stackland.store.merge import requests
+from stackland.store.repos import freezes
+from stackland.store.status import listings, trunk_log
+from stackland.store.suites import suite_runs
 from stackland.web.views.checks import Checks
 from stackland.web.views.queue import Queues
 from stackland.web.views.requests import RequestView, request_views

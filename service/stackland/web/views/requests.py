@@ -7,13 +7,16 @@ from itertools import count
 from pydantic import BaseModel, ConfigDict, Field
 
 from stackland.core.blockers import Effect, Gate
-from stackland.core.queue.eta import is_overdue, typical_run
-from stackland.core.replies import summary
-from stackland.core.requests import ACTIVE, Request, RequestState
+from stackland.core.merge.requests import ACTIVE, Request, RequestState
+from stackland.core.replies.comments import summary
 from stackland.core.status.eta import landing_time
 from stackland.core.status.queue import Place
+from stackland.core.status.queue_eta import is_overdue, typical_run
 from stackland.core.status.rollup import Tally
-from stackland.store import candidates, changes, listings, rollups
+from stackland.store.checks import rollups
+from stackland.store.db import changes
+from stackland.store.merge import candidates
+from stackland.store.status import listings
 from stackland.web.views.checks import Checks, Head
 from stackland.web.views.queue import PlaceView, Queues, place_view
 from stackland.web.views.scope import Paged, Paging, Scope

@@ -7,9 +7,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from stackland.core.suites.runs import RunState
-from stackland.store import changes, listings, runners, shards, suite_runs
-from stackland.store.repos import StoredRepo
-from stackland.store.runners import StoredRunner
+from stackland.store.db import changes
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.status import listings
+from stackland.store.suites import runners, shards, suite_runs
+from stackland.store.suites.runners import StoredRunner
 from stackland.web.views.runs import RunBrief, ShardView, run_brief, shard_view
 from stackland.web.views.scope import Paged, Paging, Reader
 

@@ -10,8 +10,10 @@ from stackland.core.suites.findings import reproduction, worst_first
 from stackland.core.suites.proof import ABSENT, PASSED, UNKNOWN, Proof, Side
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.triage.verdicts import Category
-from stackland.store import changes, known_tests, listings, results, shards, suite_runs
-from stackland.store.shards import Shard, ShardState
+from stackland.store.db import changes
+from stackland.store.status import listings
+from stackland.store.suites import known_tests, results, shards, suite_runs
+from stackland.store.suites.shards import Shard, ShardState
 from stackland.web.views.scope import LARGEST_ID, Paged, Paging, Scope
 
 _MOST_FAILURES = 50

@@ -7,11 +7,11 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from stackland.core.pulls import Repo
+from stackland.core.repos.pulls import Repo
 from stackland.settings import Settings
-from stackland.store import changes
-from stackland.store.database import Database, Tx
-from stackland.store.repos import StoredRepo
+from stackland.store.db import changes
+from stackland.store.db.database import Database, Tx
+from stackland.store.repos.repos import StoredRepo
 
 T = TypeVar("T")
 

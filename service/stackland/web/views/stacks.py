@@ -6,11 +6,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from stackland.core.history import standing_by_number
-from stackland.core.pulls import PullSummary, ReviewState
+from stackland.core.repos.history import standing_by_number
+from stackland.core.repos.pulls import PullSummary, ReviewState
 from stackland.core.status.rollup import Brief, Status
 from stackland.core.triage.verdicts import Verdict
-from stackland.store import candidates, changes, listings, reviews, summaries, trunk_log
+from stackland.store import summaries
+from stackland.store.db import changes
+from stackland.store.merge import candidates
+from stackland.store.repos import reviews
+from stackland.store.status import listings, trunk_log
 from stackland.web.views.checks import Checks, Counts, counts, judged
 from stackland.web.views.scope import Paged, Paging, Scope
 

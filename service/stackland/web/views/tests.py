@@ -6,7 +6,8 @@ from typing import Literal
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
-from stackland.store import changes, known_tests
+from stackland.store.db import changes
+from stackland.store.suites import known_tests
 from stackland.web.views.scope import Paged, Paging, Scope
 
 Ranking = Literal["flaky", "slow"]

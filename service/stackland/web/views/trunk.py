@@ -8,9 +8,10 @@ from datetime import datetime
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
-from stackland.core.history import TrunkCommit, reverts_of
+from stackland.core.repos.history import TrunkCommit, reverts_of
 from stackland.core.status.rollup import OTHER_GROUP, Brief, Status, worst
-from stackland.store import changes, listings, trunk_log
+from stackland.store.db import changes
+from stackland.store.status import listings, trunk_log
 from stackland.web.views.checks import Checks, CheckView, Counts, check_view, counts
 from stackland.web.views.scope import Paging, Scope
 

@@ -1,0 +1,116 @@
+"""`stackland classify`, which needs no server and no settings."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from stackland.core.logs import LogReading, LogRule
+
+_CHUNK_BYTES = 256 * 1024
+_MAX_SHOWN = 20
+
+
+def classify(
+    logs: Annotated[
+        list[str], typer.Argument(metavar="LOG", help="Log files, plain or gzipped. - is standard input.")
+    ],
+    json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each log.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A checkout whose stackland.yml has log_rules.")
+    ] = None,
+) -> None:
+    """Find the line that explains each failed job's log, and the tests that failed."""
+    import zlib
+
+    from stackland.core.logs import FailureKind, LogReading, read_log
+
+    rules = _rules(config) if config else ()
+    unreadable = False
+    for log in logs:
+        try:
+            reading = read_log(_chunks(log), rules)
+        except (OSError, EOFError, zlib.error) as error:
+            unreadable = True
+            cause = getattr(error, "strerror", None) or f"not a whole gzip file ({error})"
+            typer.echo(f"{log}: {cause}", err=True)
+            if json:  # a script pairs the lines with its arguments
+                nothing = LogReading(None, "", (), (), FailureKind.OTHER, complete=False, truncated=False)
+                _say(dumps({**_fields(log, nothing), "error": cause}))
+        else:
+            _say(dumps(_fields(log, reading)) if json else _describe(log, reading))
+    if unreadable:
+        raise typer.Exit(1)
+
+
+def _chunks(log: str) -> Iterator[bytes]:
+    import gzip
+    import io
+
+    with nullcontext(sys.stdin.buffer) if log == "-" else Path(log).open("rb") as file:
+        stream = io.BufferedReader(file)  # type: ignore[type-var]
+        try:
+            source = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+            while chunk := source.read(_CHUNK_BYTES):
+                yield chunk
+        finally:
+            stream.detach()  # standard input stays open
+
+
+def _rules(directory: Path) -> "tuple[LogRule, ...]":
+    from stackland.core.config import load_config
+    from stackland.core.text.yaml_tree import MAX_BYTES
+
+    folder = directory / ".github" if (directory / ".github").is_dir() else directory
+    file = folder / "stackland.yml"
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and directory.is_dir():
+            return ()
+        _fail(f"{file if directory.is_dir() else directory}: {error.strerror}")
+    config = load_config({".github/stackland.yml": data}.get)
+    if config.problems:
+        _fail("\n".join(str(problem).replace(problem.file, str(file), 1) for problem in config.problems))
+    rules: tuple[LogRule, ...] = config.bot.log_rules
+    return rules
+
+
+def _fields(log: str, reading: "LogReading") -> dict[str, object]:
+    tests = [{"name": test.name, "error": test.error} for test in reading.tests]
+    return {**asdict(reading), "tests": tests, "log": log}
+
+
+def _describe(log: str, reading: "LogReading") -> str:
+    if reading.line is None:
+        lines = [f"{log}: no failure found"]
+    else:
+        lines = [f"{log}:{reading.line}: {reading.text}", f"  kind: {reading.kind}"]
+    tests = [f"{test.name}: {test.error}" if test.error else test.name for test in reading.tests]
+    for title, items in (("failed tests", tests), ("other failures", reading.faults)):
+        if items:
+            lines += [f"  {title} ({len(items)}):", *(f"    {item}" for item in items[:_MAX_SHOWN])]
+        if len(items) > _MAX_SHOWN:
+            lines.append(f"    and {len(items) - _MAX_SHOWN} more, which --json lists")
+    if reading.truncated:
+        lines.append("  The log is long, so only its head and its tail were read.")
+    elif reading.line is not None and not reading.complete:
+        lines.append("  More may have failed than is listed here.")
+    return "\n".join(lines)
+
+
+def _say(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(1)

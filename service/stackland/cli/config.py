@@ -1,0 +1,122 @@
+"""`stackland check-config` and `stackland rules`, which need no server and no settings."""
+
+import sys
+from dataclasses import asdict, replace
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from stackland.core.config import MergeRule
+
+
+def check_config(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A checkout, or a folder that holds the files directly.")
+    ] = Path(),
+) -> None:
+    """Validate a checkout's config files."""
+    from stackland.core.config import load_config
+
+    if not directory.is_dir():
+        _fail(f"{directory}: {'not a folder' if directory.exists() else 'no such folder'}")
+    folder = directory / ".github" if (directory / ".github").is_dir() else directory
+
+    def on_disk(path: str) -> Path:
+        return folder / path.removeprefix(".github/")
+
+    def read(path: str) -> bytes | None:
+        try:
+            return _read(on_disk(path))
+        except FileNotFoundError:
+            return None
+
+    config = load_config(read)
+    for problem in config.problems:
+        _say(str(replace(problem, file=str(on_disk(problem.file)))))
+    for problem in config.ignored:
+        _say(str(replace(problem, file=str(on_disk(problem.file)), message=f"ignored: {problem.message}")))
+    for note in config.notes:
+        _say(str(replace(note, file=str(on_disk(note.file)), message=f"note: {note.message}")))
+    if config.problems:
+        _fail(f"{_count(len(config.problems), 'problem')}. Nothing merges until the config is valid.")
+    if not config.files:
+        _say(f"No config files in {folder}, such as merge_rules.yaml or stackland.yml. The defaults apply.")
+        return
+    faulty = {problem.file for problem in config.ignored}
+    if sound := [on_disk(path).name for path in config.files if path not in faulty]:
+        _say(f"OK: {', '.join(sound)}")
+    if faulty:
+        names = ", ".join(sorted(on_disk(path).name for path in faulty))
+        _say(f"What is ignored in {names} gates nothing, so it blocks no merge.")
+    if config.rules is None:
+        _say("There is no merge_rules.yaml, so the trunk's branch protection applies.")
+    else:
+        _say(f"{_count(len(config.rules), 'merge rule')}.")
+    if not config.merging_enabled:
+        _say("Merging is turned off by `mergebot: false`.")
+
+
+def rules(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A merge_rules.yaml.")],
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="PATH", help="Changed files, from the repository's root."),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the rules as a JSON list.")] = False,
+) -> None:
+    """List the merge rules that cover all of these paths, or every rule if none is given."""
+    from stackland.core.config import covering_rules, parse_rules
+
+    try:
+        data = _read(file)
+    except OSError as error:
+        _fail(f"{file}: {error.strerror}")
+    every_rule, problems = parse_rules(str(file), data)
+    if problems:
+        _fail(*map(str, problems))
+    changed = [path.removeprefix("./") for path in paths or ()]
+    covering = covering_rules(every_rule, changed)
+    if json:
+        _say(dumps([asdict(rule) for rule in covering], indent=2))
+    elif covering:
+        _say("\n\n".join(map(_describe, covering)))
+    else:
+        nearest = min(every_rule, key=lambda rule: len(rule.uncovered(changed)))
+        _say(f"No rule covers all of these paths. The nearest, {nearest.name}, leaves out:")
+        _say("\n".join(f"  {path}" for path in nearest.uncovered(changed)))
+
+
+def _describe(rule: "MergeRule") -> str:
+    lines = [
+        rule.name,
+        f"  patterns:     {', '.join(rule.patterns)}",
+        f"  approved by:  {', '.join(rule.approved_by) or 'any writer'}",
+        f"  checks:       {', '.join(rule.mandatory_checks_name) or 'none'}",
+    ]
+    if not rule.ignore_flaky_failures:
+        lines.append("  flaky failures are not excused")
+    return "\n".join(lines)
+
+
+def _read(path: Path) -> bytes:
+    from stackland.core.text.yaml_tree import MAX_BYTES
+
+    with path.open("rb") as stream:
+        return stream.read(MAX_BYTES + 1)  # enough to tell that it is too large
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _say(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _fail(*lines: str) -> NoReturn:
+    typer.echo("\n".join(lines), err=True)
+    raise typer.Exit(1)

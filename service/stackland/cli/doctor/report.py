@@ -1,0 +1,58 @@
+"""Runs every check, and prints each finding as it comes."""
+
+from collections.abc import Iterator
+
+from typer import echo, style
+
+from stackland.cli.doctor.app import check_github
+from stackland.cli.doctor.machine import (
+    Probe,
+    check_database,
+    check_disks,
+    check_git,
+    check_processes,
+    check_signing,
+)
+from stackland.clock import Clock, system_clock
+from stackland.core.doctor.diagnosis import Finding, Level, fault, note
+from stackland.settings import Settings, SettingsError, load_settings
+
+_COLOURS = {Level.OK: "green", Level.NOTE: "yellow", Level.UNKNOWN: "yellow", Level.FAULT: "red"}
+_INDENT = max(map(len, Level)) + 2
+
+
+def examine(settings: Settings, clock: Clock, probe: Probe) -> Iterator[Finding]:
+    if settings.dry_run:
+        yield note("Settings", "This is a dry run, so nothing is written to GitHub (STACKLAND_DRY_RUN).")
+    key = settings.private_key_file
+    if key and key.stat().st_mode & 0o007:
+        yield note("Settings", f"Every user of this machine may read {key}.", f"chmod o= {key}")
+    yield from check_signing(settings)
+    yield from check_git()
+    yield from check_disks(settings)
+    yield from check_database(settings, clock)
+    yield from check_processes(settings, probe)
+    yield from check_github(settings, clock)
+
+
+def report(probe: Probe) -> int:
+    """The exit status."""
+    try:
+        findings = examine(load_settings(), system_clock, probe)
+    except SettingsError as error:
+        fix = "Run this in the folder with the bot's .env. For a new installation, run `stackland setup`."
+        findings = iter([fault("Settings", "; ".join(str(error).splitlines()), fix)])
+    faults = 0
+    for finding in findings:
+        faults += finding.level is Level.FAULT
+        level = style(finding.level.ljust(_INDENT), fg=_COLOURS[finding.level])
+        echo(f"{level}{_plain(finding.subject)}: {_plain(finding.text)}")
+        if finding.fix:
+            echo(f"{' ' * _INDENT}Fix: {_plain(finding.fix)}")
+    echo(f"\nFaults: {faults}." if faults else "\nNo fault was found.")
+    return 1 if faults else 0
+
+
+def _plain(text: str) -> str:
+    """On one line, and without the terminal codes that a repository's text could hold."""
+    return "".join(c for c in " ".join(text.split()) if c.isprintable())

@@ -1,0 +1,38 @@
+"""The options of `stackland setup`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def setup(
+    org: Annotated[str | None, typer.Option(help="The organization to own the App. Default: you.")] = None,
+    public_url: Annotated[
+        str | None, typer.Option(help="Where GitHub and people reach the bot. Without it, the bot polls.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The App's name, unique across GitHub.")] = None,
+    github_url: Annotated[str | None, typer.Option(help="Your host, for GitHub Enterprise.")] = None,
+    github_ca_file: Annotated[Path | None, typer.Option(help="A PEM file that vouches for it.")] = None,
+    webhook: Annotated[bool, typer.Option(help="Whether GitHub can reach the public URL.")] = True,
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Copy and paste, for a browser on another machine.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the page on loopback. 0: any.")] = 0,
+    wait: Annotated[
+        bool | None,
+        typer.Option("--wait/--no-wait", help="Wait for the installation. Default: in a terminal."),
+    ] = None,
+) -> None:
+    """Create the GitHub App, and store its secrets in this folder."""
+    from stackland.cli.setup.flow import Options, set_up
+    from stackland.settings import SettingsError, load_setup_settings
+
+    flags = {"public_url": public_url, "github_url": github_url, "github_ca_file": github_ca_file}
+    options = Options(org, name, webhook, headless, port, sys.stdin.isatty() if wait is None else wait)
+    try:
+        set_up(load_setup_settings(flags), options)
+    except SettingsError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None

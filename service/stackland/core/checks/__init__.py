@@ -1,0 +1,1 @@
+"""What reported on a commit, and what a repository's workflows declare."""

@@ -1,0 +1,134 @@
+"""Reads GitHub Actions' filters, and explains why no workflow reported on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import lru_cache
+
+from stackland.core.text.globs import ANYTHING, DIRECTORIES, STAR, Globs, Step, Times
+from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, YamlError, is_null, parse_yaml
+
+_TRIGGERS = ("pull_request", "pull_request_target")
+_TOKEN = re.compile(r"(?<![^/])\*\*/|\*\*|\[[\w.-]++\]|\\?.", re.ASCII | re.DOTALL)
+_WILDCARDS = {"**/": DIRECTORIES, "**": ANYTHING, "*": STAR}
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    file: str
+    key: str  # branches, branches-ignore, paths or paths-ignore
+    patterns: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    filters: tuple[Filter, ...] = ()  # one for each workflow that is kept from running
+    would_run: tuple[str, ...] = ()
+
+
+class Start(Enum):
+    NO = auto()
+    PERHAPS = auto()  # its `paths` are compared with a diff that GitHub picks
+    SURELY = auto()
+
+
+def start_on_push(data: bytes, branch: str, paths: Sequence[str]) -> Start:
+    """Whether a workflow runs when a new branch is pushed that changes these paths."""
+    for trigger in _triggers(data, ("push",)):
+        keys = {key.text.removesuffix("-ignore") for key, _ in trigger.pairs}
+        only_tags = "tags" in keys and "branches" not in keys
+        if not only_tags and not _blocking_filter("", trigger, branch, paths):
+            return Start.PERHAPS if "paths" in keys else Start.SURELY
+    return Start.NO
+
+
+def explain_silence(workflows: Mapping[str, bytes], base_branch: str, paths: Sequence[str]) -> Silence:
+    """Sorts the workflows with a pull request trigger by whether they run on such a PR."""
+    filters, would_run = [], []
+    for file, data in sorted(workflows.items()):
+        blocks = [_blocking_filter(file, trigger, base_branch, paths) for trigger in _triggers(data)]
+        if None in blocks:
+            would_run.append(file)
+        elif blocks and blocks[0]:
+            filters.append(blocks[0])
+    return Silence(tuple(filters), tuple(would_run))
+
+
+def started_by_tag(workflows: Mapping[str, bytes], tag: str) -> tuple[str, ...]:
+    """The names of the workflows whose `on.push.tags` names this tag."""
+    named = ((file, *_tag_trigger(data)) for file, data in sorted(workflows.items()))
+    return tuple(name or file for file, name, tags in named if tags and any(selected(tags, [tag])))
+
+
+@lru_cache(maxsize=512)
+def _tag_trigger(data: bytes) -> tuple[str, tuple[str, ...]]:
+    try:
+        root = parse_yaml(data) if b"tags" in data else None
+    except YamlError:
+        root = None
+    node = root
+    for key in ("on", "push", "tags"):
+        node = node.get(key) if isinstance(node, Pairs) else None
+    return "".join(texts_of(root.get("name")) if isinstance(root, Pairs) else ()), texts_of(node)
+
+
+@lru_cache(maxsize=512)  # every pull request of a stack asks about the same files
+def _triggers(data: bytes, events: tuple[str, ...] = _TRIGGERS) -> list[Pairs]:
+    """The settings of each trigger for these events."""
+    try:
+        root = parse_yaml(data)
+    except YamlError:
+        return []
+    on = root.get("on") if isinstance(root, Pairs) else None
+    unfiltered = Pairs(1, ())
+    if isinstance(on, Pairs):
+        found = filter(None, map(on.get, events))
+        return [node if isinstance(node, Pairs) else unfiltered for node in found]
+    return [unfiltered for event in texts_of(on) if event in events]
+
+
+def _blocking_filter(file: str, trigger: Pairs, base_branch: str, paths: Sequence[str]) -> Filter | None:
+    for subject, names in (("branches", [base_branch]), ("paths", paths)):
+        for key, runs_when_selected in ((subject, True), (f"{subject}-ignore", False)):
+            patterns = texts_of(trigger.get(key))
+            if patterns and runs_when_selected not in selected(patterns, names):
+                return Filter(file, key, patterns)
+    return None
+
+
+def selected(patterns: Sequence[str], names: Iterable[str]) -> Iterator[bool]:
+    """The last pattern that matches a name decides, and one with a leading ! decides against it."""
+    globs = _compile(tuple(patterns))
+    return (last is not None and not patterns[last].startswith("!") for last in map(globs.last_match, names))
+
+
+@lru_cache(maxsize=256)
+def _compile(patterns: tuple[str, ...]) -> Globs:
+    return Globs(_steps(pattern.removeprefix("!")) for pattern in patterns)
+
+
+def _steps(pattern: str) -> list[Step]:
+    steps: list[Step] = []
+    for token in _TOKEN.findall(pattern):
+        repeatable = bool(steps) and steps[-1].times is Times.ONCE
+        if token in _WILDCARDS:
+            steps.append(_WILDCARDS[token])
+        elif token == "?" and repeatable:
+            steps[-1] = replace(steps[-1], times=Times.OPTIONAL)
+        elif token == "+" and repeatable:
+            steps.append(replace(steps[-1], times=Times.ANY))
+        elif len(token) > 2:
+            steps.append(Step(re.sub(r"(\w)-(\w)", _expand_range, token[1:-1])))
+        else:
+            steps.append(Step(token[-1]))
+    return steps
+
+
+def _expand_range(match: re.Match[str]) -> str:
+    return "".join(map(chr, range(ord(match[1]), ord(match[2]) + 1)))
+
+
+def texts_of(node: Node | None) -> tuple[str, ...]:
+    items = node.items if isinstance(node, Items) else (node,)
+    return tuple(item.text for item in items if isinstance(item, Scalar) and not is_null(item))

@@ -1,0 +1,1 @@
+"""From a comment to a command, and who may give it."""

@@ -1,0 +1,1 @@
+"""What `stackland doctor` concludes from the facts that it has gathered."""

@@ -1,0 +1,1 @@
+"""Reverts, cherry-picks, rebases and labels on request."""

@@ -1,0 +1,1 @@
+"""Which pull requests make up a stack, before and after it lands."""

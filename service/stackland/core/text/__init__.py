@@ -1,0 +1,1 @@
+"""Text formats that every feature reads or writes: Markdown, YAML and glob patterns."""

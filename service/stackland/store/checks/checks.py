@@ -1,0 +1,94 @@
+"""Every check result, by repository and commit, the trunk's included."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.core.checks.reports import Reports, WorkflowRun
+from stackland.core.checks.results import CheckResult, corrections
+from stackland.core.triage.names import family
+from stackland.store.checks import rollups
+from stackland.store.db.database import Tx
+from stackland.store.schema.tables import check_reads, check_results
+
+_RESULT = TypeAdapter(CheckResult)
+_column = check_results.c
+_RESULTS = sa.select(*(_column[field.name] for field in fields(CheckResult))).order_by(_column.id)
+_BOOKMARK = sa.select(sa.func.max(_column.id))
+
+
+@dataclass(frozen=True, slots=True)
+class Freshness:
+    last_result: datetime | None
+    read_at: datetime | None  # when GitHub was last asked, which proves that no webhook had been lost
+    nothing_since_read: bool
+
+
+def add(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> None:
+    common = {"repo_id": repo_id, "received_at": tx.now}
+    if rows := [
+        {**_RESULT.dump_python(result), **common, "family": family(result.job)} for result in results
+    ]:
+        tx.run(check_results.insert(), rows)
+        rollups.mark_stale(tx, repo_id, results)
+
+
+def correct(tx: Tx, repo_id: int, sha: str, read: Reports, mark: int) -> list[CheckResult]:
+    """Stores what a read found to be missing or wrong. Webhooks since `mark` may be newer, and stand."""
+    newer = {result.subject for result in since(tx, repo_id, [sha], mark)}
+    wrong = corrections(sha, read, logs(tx, repo_id, [sha]).get(sha, []))
+    missing = [result for result in wrong if result.subject not in newer]
+    add(tx, repo_id, missing)
+    values = {"read_at": tx.now, "upto": mark if len(missing) < len(wrong) else bookmark(tx)}
+    insert = tx.upsert(check_reads).values(repo_id=repo_id, sha=sha, **values)
+    tx.run(insert.on_conflict_do_update(index_elements=check_reads.primary_key, set_=values))
+    return missing
+
+
+def logs(
+    tx: Tx, repo_id: int, shas: Collection[str], jobs: Collection[str] | None = None
+) -> dict[str, list[CheckResult]]:
+    """By commit, in the order of arrival. With `jobs`, only their shards and the workflows."""
+    kin = sa.true() if jobs is None else _column.family.in_({"", *map(family, jobs)})
+    found: dict[str, list[CheckResult]] = {}
+    for result in _select(tx, repo_id, _column.sha.in_(shas) & kin):
+        found.setdefault(result.sha, []).append(result)
+    return found
+
+
+def freshness(tx: Tx, repo_id: int, sha: str) -> Freshness:
+    newest = sa.select(_column.id, _column.received_at).where(_column.repo_id == repo_id, _column.sha == sha)
+    last = tx.run(newest.where(~_column.read_afresh).order_by(_column.id.desc()).limit(1)).first()
+    read = tx.run(
+        check_reads.select().where(check_reads.c.repo_id == repo_id, check_reads.c.sha == sha)
+    ).first()
+    unchanged = read is not None and (last is None or last.id <= read.upto)
+    return Freshness(last.received_at if last else None, read.read_at if read else None, unchanged)
+
+
+def bookmark(tx: Tx) -> int:
+    return tx.run(_BOOKMARK).scalar() or 0
+
+
+def since(tx: Tx, repo_id: int, shas: Collection[str], mark: int) -> list[CheckResult]:
+    return _select(tx, repo_id, _column.sha.in_(shas) & (_column.id > mark))
+
+
+def newest(tx: Tx, repo_id: int, shas: Collection[str], job: str) -> dict[str, int]:
+    """By commit, a number that changes whenever `logs` would give something else for this job."""
+    query = sa.select(_column.sha, sa.func.max(_column.id).label("newest")).group_by(_column.sha)
+    wanted = _column.sha.in_(shas) & _column.family.in_(["", family(job)])
+    return {row.sha: row.newest for row in tx.run(query.where(_column.repo_id == repo_id, wanted))}
+
+
+def _select(tx: Tx, repo_id: int, condition: sa.ColumnElement[bool]) -> list[CheckResult]:
+    """Without validation, since a summary reads hundreds of rows."""
+    rows: Sequence[Any] = tx.run(_RESULTS.where(_column.repo_id == repo_id, condition)).all()
+    return [
+        CheckResult(sha, job, conclusion, app, suite, run, url, at, of and WorkflowRun(**of), actions, afresh)
+        for sha, job, conclusion, app, suite, run, url, at, of, actions, afresh in rows
+    ]

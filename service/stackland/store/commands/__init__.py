@@ -1,0 +1,1 @@
+"""Commands, and the dry runs during which none counted."""

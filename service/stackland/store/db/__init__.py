@@ -1,0 +1,1 @@
+"""Connections and transactions, and what every transaction can note."""

@@ -1,0 +1,1 @@
+"""The work that is due: jobs, and webhook deliveries."""

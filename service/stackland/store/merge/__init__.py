@@ -1,0 +1,1 @@
+"""Requests, and the pushes that land them."""

@@ -1,0 +1,118 @@
+"""Candidates, recorded before they are pushed, and the landings and audit records that they leave."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.core.merge.requests import Landing, PendingPush, Request
+from stackland.store.db import changes, counters
+from stackland.store.db.database import Tx
+from stackland.store.schema.tables import audit, candidates, landings
+
+_CANDIDATE = TypeAdapter(PendingPush)
+_LANDINGS = TypeAdapter(tuple[Landing, ...])
+
+
+class CandidateState(StrEnum):
+    PENDING = "pending"
+    LANDED = "landed"
+    ABANDONED = "abandoned"
+
+
+@dataclass(frozen=True, slots=True)
+class Landed:
+    request_id: int
+    pull: int
+    sha: str
+    approvers: list[str]
+    landed_at: datetime
+    skipped: list[str] | None  # None unless something was forced or waived
+
+
+def record(tx: Tx, repo_id: int, request: Request, base: str, commits: tuple[Landing, ...]) -> PendingPush:
+    insert = candidates.insert().values(
+        repo_id=repo_id,
+        request_id=request.id,
+        branch=request.branch,
+        base=base,
+        landings=_LANDINGS.dump_python(commits, mode="json"),
+        state=CandidateState.PENDING,
+        failures=0,
+        unfinished_pushes=1,
+        created_at=tx.now,
+    )
+    candidate_id = tx.run(insert.returning(candidates.c.id)).scalar_one()
+    return PendingPush(candidate_id, request.id, request.branch, base, commits, tx.now)
+
+
+def pending(tx: Tx, repo_id: int, branch: str) -> PendingPush | None:
+    query = candidates.select().where(
+        candidates.c.repo_id == repo_id,
+        candidates.c.branch == branch,
+        candidates.c.state == CandidateState.PENDING,
+    )
+    row = tx.run(query).mappings().one_or_none()
+    return _CANDIDATE.validate_python(dict(row)) if row else None
+
+
+def begin_push(tx: Tx, candidate: PendingPush) -> None:
+    _update(tx, candidate, unfinished_pushes=candidates.c.unfinished_pushes + 1)
+
+
+def end_push(tx: Tx, candidate: PendingPush) -> None:
+    _update(tx, candidate, unfinished_pushes=candidates.c.unfinished_pushes - 1, last_push_at=tx.now)
+
+
+def count_failure(tx: Tx, candidate: PendingPush) -> None:
+    _update(tx, candidate, failures=candidates.c.failures + 1)
+
+
+def abandon(tx: Tx, candidate: PendingPush) -> None:
+    _end(tx, candidate, CandidateState.ABANDONED)
+
+
+def mark_landed(tx: Tx, repo_id: int, candidate: PendingPush, request: Request) -> None:
+    """For each request that it serves."""
+    own = [landing for landing in candidate.landings if candidate.request_of(landing) == request.id]
+    _end(tx, candidate, CandidateState.LANDED)
+    tx.changed.add(changes.trunk(repo_id))
+    took = counters.TIME_TO_LAND.of((tx.now - request.commanded_at).total_seconds())
+    counters.add(tx, {**counters.LANDINGS.of(amount=len(own)), **took})
+    for landing in own:
+        common = {"repo_id": repo_id, "request_id": request.id, "pull": landing.pull, "sha": landing.sha}
+        approvers, skipped = list(landing.approvers), list(landing.skipped)
+        tx.run(
+            landings.insert().values(**common, branch=candidate.branch, approvers=approvers, landed_at=tx.now)
+        )
+        if request.force_reason is not None:
+            who = {"actor": request.requester, "reason": request.force_reason}
+            tx.run(audit.insert().values(**common, **who, action="force", skipped=skipped, at=tx.now))
+        elif landing.waived:
+            who = {"actor": request.requester, "reason": ""}
+            tx.run(
+                audit.insert().values(
+                    **common, **who, action="waive", skipped=list(landing.waived), at=tx.now
+                )
+            )
+
+
+def landed(tx: Tx, repo_id: int, pulls: set[int]) -> list[Landed]:
+    """Oldest first."""
+    same = (audit.c.repo_id == repo_id) & (audit.c.pull == landings.c.pull) & (audit.c.sha == landings.c.sha)
+    columns = landings.c["request_id", "pull", "sha", "approvers", "landed_at"]
+    query = sa.select(*columns, audit.c.skipped).select_from(landings.outerjoin(audit, same))
+    rows = tx.run(
+        query.where(landings.c.repo_id == repo_id, landings.c.pull.in_(pulls)).order_by(landings.c.id)
+    )
+    return [Landed(**row) for row in rows.mappings()]
+
+
+def _end(tx: Tx, candidate: PendingPush, state: CandidateState) -> None:
+    _update(tx, candidate, state=state, ended_at=tx.now)
+
+
+def _update(tx: Tx, candidate: PendingPush, **values: object) -> None:
+    tx.run(candidates.update().where(candidates.c.id == candidate.id).values(**values))

@@ -1,0 +1,253 @@
+"""Requests, and when each is next to be evaluated."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.core.blockers import Blocker
+from stackland.core.checks.results import CheckResult, after_result
+from stackland.core.commands.parsing import Merge
+from stackland.core.merge.requests import ACTIVE, Pin, Request, RequestState, Stop
+from stackland.core.repos.pulls import Post
+from stackland.store.db import changes, counters
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.schema.tables import request_pulls, requests
+
+_REQUEST = TypeAdapter(Request)
+_PINS = TypeAdapter(tuple[Pin, ...])
+_BLOCKERS = TypeAdapter(tuple[Blocker, ...])
+_STOP = TypeAdapter(Stop)
+_IS_ACTIVE = requests.c.state.in_(ACTIVE)
+
+
+class Wait(NamedTuple):
+    id: int
+    pins: tuple[Pin, ...] | None
+    blockers: tuple[Blocker, ...]
+
+
+_WAITS = TypeAdapter(list[Wait])
+
+
+def create(
+    tx: Tx,
+    repo_id: int,
+    branch: str,
+    post: Post,
+    *,
+    ghstack_folder: str | None,
+    command: Merge,
+    deadline: datetime,
+) -> Request:
+    insert = requests.insert().values(
+        repo_id=repo_id,
+        branch=branch,
+        pull=post.number,
+        requester=post.author,
+        command_url=post.url,
+        ghstack_folder=ghstack_folder,
+        force_reason=command.force_reason,
+        ignore_current=command.ignore_current,
+        rebase_onto=command.rebase_onto,
+        priority=command.priority,
+        commanded_at=post.created_at,
+        accepted_at=tx.now,
+        deadline=deadline,
+        state=RequestState.WAITING,
+        blockers=[],
+        awaited=[],
+        due_at=min(post.created_at, tx.now),  # so that requests are taken in the order of their commands
+        urgent=True,
+    )
+    request = _request(tx.run(insert.returning(requests)).one())
+    tx.run(request_pulls.insert().values(request_id=request.id, repo_id=repo_id, pull=post.number))
+    jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
+    tx.changed.update([changes.activity(repo_id), changes.pull(repo_id, post.number)])
+    return request
+
+
+def get(tx: Tx, request_id: int) -> Request:
+    return _request(tx.run(requests.select().where(requests.c.id == request_id)).one())
+
+
+def active(tx: Tx, repo_id: int, pulls: Collection[int] | None = None) -> list[Request]:
+    """Oldest first. With `pulls`, those whose stack holds one of them."""
+    # Given the repository as well, SQLite would go through all of its active requests.
+    among = (
+        requests.c.repo_id == repo_id if pulls is None else _holds(repo_id, request_pulls.c.pull.in_(pulls))
+    )
+    query = requests.select().where(among, _IS_ACTIVE)
+    return [_request(row) for row in tx.run(query.order_by(requests.c.id))]
+
+
+def waits(tx: Tx, repo_id: int) -> list[Wait]:
+    """Of every active request, since each move of the trunk is compared with them."""
+    query = sa.select(requests.c.id, requests.c.pins, requests.c.blockers)
+    return _WAITS.validate_python(map(tuple, tx.run(query.where(requests.c.repo_id == repo_id, _IS_ACTIVE))))
+
+
+def stopping(tx: Tx, repo_id: int) -> list[Request]:
+    """The active ones that have been asked to stop, oldest first."""
+    query = requests.select().where(requests.c.repo_id == repo_id, _IS_ACTIVE, requests.c.stop.is_not(None))
+    return [_request(row) for row in tx.run(query.order_by(requests.c.id))]
+
+
+def for_pull(tx: Tx, repo_id: int, number: int, limit: int) -> list[Request]:
+    """Newest first."""
+    query = requests.select().where(_holds(repo_id, request_pulls.c.pull == number))
+    return [_request(row) for row in tx.run(query.order_by(requests.c.id.desc()).limit(limit))]
+
+
+def ended(tx: Tx, repo_id: int, states: Collection[RequestState], limit: int) -> list[Request]:
+    """Newest first."""
+    query = requests.select().where(requests.c.repo_id == repo_id, requests.c.state.in_(states))
+    order = (requests.c.ended_at.desc(), requests.c.id.desc())
+    return [_request(row) for row in tx.run(query.order_by(*order).limit(limit))]
+
+
+def wake(tx: Tx, repo_id: int, ids: Collection[int] | None = None, *, urgent: bool = True) -> None:
+    """Asks for an evaluation. Those that are named go before a wake of them all, and none loses its turn."""
+    now = sa.literal(tx.now, requests.c.due_at.type)
+    due_at = sa.case((requests.c.due_at < now, requests.c.due_at), else_=now)
+    update = requests.update().where(requests.c.repo_id == repo_id, _IS_ACTIVE).values(due_at=due_at)
+    if ids is not None:
+        update = update.where(requests.c.id.in_(ids)).values(urgent=requests.c.urgent | urgent)
+    for branch in set(tx.run(update.returning(requests.c.branch)).scalars()):
+        jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
+
+
+def wake_for_pulls(tx: Tx, repo_id: int, numbers: Collection[int]) -> None:
+    if ids := [request.id for request in active(tx, repo_id, numbers)]:
+        wake(tx, repo_id, ids)
+
+
+def note_results(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> None:
+    by_commit: dict[str, list[CheckResult]] = {}
+    for result in results:
+        if result.conclusion is not None:
+            by_commit.setdefault(result.sha, []).append(result)
+    for sha, its_results in by_commit.items():
+        watching = _holds(repo_id, request_pulls.c.head == sha)
+        for row in tx.run(sa.select(requests.c.id, requests.c.awaited).where(_IS_ACTIVE, watching)).all():
+            awaited, evaluate = frozenset(row.awaited), False
+            for result in its_results:
+                awaited, matters = after_result(awaited, result)
+                evaluate |= matters
+            _update(tx, row.id, awaited=sorted(awaited))
+            if evaluate:
+                wake(tx, repo_id, [row.id])
+
+
+def ask_to_stop(tx: Tx, repo_id: int, request: Request, stop: Stop) -> None:
+    # A cancel outranks a replacement, since its author expects to hear back.
+    if request.stop is None or not stop.replaced:
+        _update(tx, request.id, stop=_STOP.dump_python(stop, mode="json"))
+    wake(tx, repo_id, [request.id])
+
+
+def take_due(tx: Tx, repo_id: int, branch: str) -> Request | None:
+    """The next request to evaluate. It is left without a due time, so that a wake from now on is not lost."""
+    waiting, at = sa.select(requests.c.id).where(_waiting_on(repo_id, branch)), requests.c.due_at
+    due = sa.union_all(waiting.where(at <= tx.now), waiting.where(at.is_(None)))  # none: it was cut short
+    query = sa.select(requests.c.id).where(requests.c.id.in_(due))
+    order = (
+        requests.c.stop.is_(None),
+        requests.c.urgent.desc(),
+        requests.c.due_at.nulls_first(),
+        requests.c.id,
+    )
+    row = tx.run(query.order_by(*order).limit(1)).first()
+    return take(tx, row.id) if row else None
+
+
+def take(tx: Tx, request_id: int) -> Request:
+    """For an evaluation now, whether it is due or not."""
+    update = requests.update().where(requests.c.id == request_id).values(due_at=None, urgent=False)
+    return _request(tx.run(update.returning(requests)).one())
+
+
+def due_among(tx: Tx, ids: Collection[int]) -> set[int]:
+    query = sa.select(requests.c.id).where(requests.c.id.in_(ids), requests.c.due_at <= tx.now)
+    return set(tx.run(query).scalars())
+
+
+def next_due(tx: Tx, repo_id: int, branch: str) -> datetime | None:
+    return tx.run(sa.select(sa.func.min(requests.c.due_at)).where(_waiting_on(repo_id, branch))).scalar()
+
+
+def pin(tx: Tx, repo_id: int, request: Request, pins: tuple[Pin, ...]) -> None:
+    _update(tx, request.id, pins=_PINS.dump_python(pins, mode="json"))
+    tx.run(request_pulls.delete().where(request_pulls.c.request_id == request.id))
+    heads: dict[int, str | None] = {request.pull: None, **{pin.pull: pin.change.head for pin in pins}}
+    rows = [
+        {"request_id": request.id, "repo_id": repo_id, "pull": n, "head": head} for n, head in heads.items()
+    ]
+    tx.run(request_pulls.insert(), rows)
+    tx.changed.update(changes.pull(repo_id, number) for number in heads)
+
+
+def wait(
+    tx: Tx,
+    request: Request,
+    blockers: tuple[Blocker, ...],
+    until: datetime,
+    unsettled_since: datetime | None = None,
+) -> None:
+    _update(
+        tx,
+        request.id,
+        state=RequestState.WAITING,
+        blockers=_BLOCKERS.dump_python(blockers, mode="json"),
+        awaited=sorted({blocker.awaits for blocker in blockers if blocker.awaits}),
+        unsettled_since=unsettled_since,
+    )
+    later = requests.c.due_at.is_(None) | (requests.c.due_at > until)
+    tx.run(requests.update().where(requests.c.id == request.id, later).values(due_at=until))
+
+
+def extend(tx: Tx, ids: Collection[int], allowed: timedelta) -> None:
+    """Gives each at least this long from its command."""
+    query = sa.select(requests.c.id, requests.c.commanded_at, requests.c.deadline)
+    for row in tx.run(query.where(requests.c.id.in_(ids))).all():
+        if row.deadline < row.commanded_at + allowed:
+            _update(tx, row.id, deadline=row.commanded_at + allowed)
+
+
+def start_landing(tx: Tx, request: Request) -> None:
+    _update(tx, request.id, state=RequestState.LANDING, blockers=[], unsettled_since=None)
+
+
+def end(
+    tx: Tx, request: Request, state: RequestState, outcome: str, blockers: tuple[Blocker, ...] = ()
+) -> None:
+    dumped = _BLOCKERS.dump_python(blockers, mode="json")
+    _update(tx, request.id, state=state, outcome=outcome, blockers=dumped, ended_at=tx.now, due_at=None)
+    counters.add(tx, counters.REQUESTS_ENDED.of(state))
+
+
+def _update(tx: Tx, request_id: int, **values: Any) -> None:
+    tx.run(requests.update().where(requests.c.id == request_id).values(**values))
+    if "state" in values:
+        tx.changed.add(changes.request(request_id))
+
+
+def _waiting_on(repo_id: int, branch: str) -> sa.ColumnElement[bool]:
+    return (
+        (requests.c.repo_id == repo_id)
+        & (requests.c.branch == branch)
+        & (requests.c.state == RequestState.WAITING)
+    )
+
+
+def _holds(repo_id: int, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    return requests.c.id.in_(
+        sa.select(request_pulls.c.request_id).where(request_pulls.c.repo_id == repo_id, condition)
+    )
+
+
+def _request(row: sa.Row[Any]) -> Request:
+    return _REQUEST.validate_python(dict(row._mapping))

@@ -1,0 +1,134 @@
+"""Operations, and when each is next to be tried."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import Field, TypeAdapter
+
+from stackland.core.operations.model import Operation, Plan, Task, patience
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.schema.tables import operations
+
+_OPERATION, _PLAN = TypeAdapter(Operation), TypeAdapter(Plan)
+_TASK: TypeAdapter[Task] = TypeAdapter(Annotated[Task, Field(discriminator="kind")])
+_column = operations.c
+_OPEN = _column.ended_at.is_(None)
+
+
+def create(
+    tx: Tx,
+    repo_id: int,
+    pull: int,
+    task: Task,
+    *,
+    requester: str = "",
+    by_writer: bool = False,
+    command_url: str = "",
+    branch: str | None = None,
+    request_id: int | None = None,
+    at: datetime | None = None,
+    accepted_at: datetime | None = None,
+) -> None:
+    at = at or tx.now
+    insert = operations.insert().values(
+        repo_id=repo_id,
+        pull=pull,
+        task=_TASK.dump_python(task, mode="json"),
+        requester=requester,
+        by_writer=by_writer,
+        command_url=command_url,
+        branch=branch,
+        request_id=request_id,
+        accepted_at=accepted_at or tx.now,
+        deadline=at + patience(task),
+        due_at=at,
+        failures=0,
+    )
+    tx.run(insert)
+    jobs.schedule(tx, _job(repo_id, pull, branch), at)
+
+
+def first_due(tx: Tx, job: Job) -> Operation | None:
+    query = operations.select().where(_of(job), _column.due_at <= tx.now)
+    return next(iter(_select(tx, query.limit(1))), None)
+
+
+def next_due(tx: Tx, job: Job) -> datetime | None:
+    return tx.run(sa.select(sa.func.min(_column.due_at)).where(_of(job))).scalar()
+
+
+def get(tx: Tx, operation_id: int) -> Operation:
+    return _select(tx, operations.select().where(_column.id == operation_id))[0]
+
+
+def open_on(tx: Tx, repo_id: int, pull: int) -> list[Operation]:
+    return _select(tx, operations.select().where(_column.repo_id == repo_id, _column.pull == pull, _OPEN))
+
+
+def all_open(tx: Tx, repo_id: int) -> list[Operation]:
+    return _select(tx, operations.select().where(_column.repo_id == repo_id, _OPEN))
+
+
+def planned_on(tx: Tx, repo_id: int, pull: int, kind: str) -> list[Operation]:
+    """Those that got as far as a push."""
+    query = operations.select().where(
+        _column.repo_id == repo_id, _column.pull == pull, _column.plan.is_not(None)
+    )
+    return [operation for operation in _select(tx, query) if operation.task.kind == kind]
+
+
+def of_request(tx: Tx, repo_id: int, pull: int, request_id: int) -> Operation | None:
+    same = _column.repo_id == repo_id, _column.pull == pull, _column.request_id == request_id
+    return next(iter(_select(tx, operations.select().where(*same))), None)
+
+
+def record(tx: Tx, operation: Operation, plan: Plan) -> None:
+    _update(tx, operation, plan=_PLAN.dump_python(plan, mode="json"))
+
+
+def postpone(tx: Tx, operation: Operation, until: datetime, *, failed: bool) -> None:
+    """A wake that came while it ran still counts."""
+    woken = _column.woken
+    failures = operation.failures + 1 if failed else 0
+    tx.run(operations.update().where(_column.id == operation.id, ~woken).values(due_at=until))
+    since = (operation.failing_since or tx.now) if failed else None
+    _update(tx, operation, failures=failures, failing_since=since, woken=False)
+
+
+def wake_cherry_picks(tx: Tx, repo_id: int, pull: int) -> None:
+    for operation in open_on(tx, repo_id, pull):
+        if operation.task.kind == "cherry-pick":
+            _update(tx, operation, due_at=tx.now, woken=True)
+            jobs.schedule(tx, _job(repo_id, pull, None))
+
+
+def wake_all(tx: Tx, repo_id: int) -> None:
+    for operation in all_open(tx, repo_id):
+        jobs.schedule(tx, _job(repo_id, operation.pull, operation.branch))
+
+
+def end(tx: Tx, operation: Operation) -> None:
+    _update(tx, operation, ended_at=tx.now)
+
+
+def _job(repo_id: int, pull: int, branch: str | None) -> Job:
+    return Job(JobKind.LAND, repo_id, branch) if branch else Job(JobKind.OPERATIONS, repo_id, str(pull))
+
+
+def _of(job: Job) -> sa.ColumnElement[bool]:
+    if job.kind is JobKind.LAND:
+        return sa.and_(_column.repo_id == job.subject, _OPEN, _column.branch == job.scope)
+    return sa.and_(
+        _column.repo_id == job.subject, _OPEN, _column.pull == int(job.scope), _column.branch.is_(None)
+    )
+
+
+def _update(tx: Tx, operation: Operation, **values: Any) -> None:
+    tx.run(operations.update().where(_column.id == operation.id).values(**values))
+
+
+def _select(tx: Tx, query: sa.Select[Any]) -> list[Operation]:
+    rows = tx.run(query.order_by(_column.id)).mappings()
+    return [_OPERATION.validate_python({**row, "task": _TASK.validate_python(row["task"])}) for row in rows]

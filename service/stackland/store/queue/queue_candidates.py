@@ -1,0 +1,122 @@
+"""The candidates that each branch's queue tests. One that is to land is recorded again, in `candidates`."""
+
+import statistics
+from collections.abc import Collection
+from dataclasses import fields, replace
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.core.queue.model import Result, Start
+from stackland.core.queue.records import Part, QueueCandidate
+from stackland.store.db import changes
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.schema.queue_tables import queue_candidates
+
+_column = queue_candidates.c
+_CANDIDATE = TypeAdapter(QueueCandidate)
+_LIVE = _column.ended_at.is_(None)
+_RUNNING = _LIVE & _column.swept_at.is_(None) & (_column.result == Result.RUNNING)
+_TIMED = 20  # how many green ones say how long a run takes
+
+
+def add(
+    tx: Tx, repo_id: int, branch: str, base: str, parts: tuple[Part, ...], start: Start
+) -> QueueCandidate:
+    draft = QueueCandidate(0, branch, base, parts, tx.now, base, base, splits=start.splits, apart=start.apart)
+    values = _columns(draft, [field.name for field in fields(draft) if field.name != "id"])
+    insert = queue_candidates.insert().values(repo_id=repo_id, sha=draft.sha, **values)
+    candidate = replace(draft, id=tx.run(insert.returning(_column.id)).scalar_one())
+    tx.changed.add(changes.queue(repo_id))
+    wake(tx, repo_id, candidate.id)
+    return candidate
+
+
+def save(tx: Tx, repo_id: int, old: QueueCandidate, new: QueueCandidate) -> QueueCandidate:
+    """Writes what differs. So the lander and a candidate's own job do not undo each other's fields."""
+    if new.ending and not new.ended_at:
+        new = replace(new, ended_at=tx.now)
+    differs = [field.name for field in fields(new) if getattr(old, field.name) != getattr(new, field.name)]
+    if differs:
+        tx.run(queue_candidates.update().where(_column.id == new.id).values(_columns(new, differs)))
+        tx.changed.add(changes.queue(repo_id))
+    if new.is_spent and not old.is_spent:
+        wake(tx, repo_id, new.id)
+    return new
+
+
+def get(tx: Tx, candidate_id: int) -> QueueCandidate | None:
+    return next(iter(_select(tx, _column.id == candidate_id)), None)
+
+
+def live(tx: Tx, repo_id: int, branch: str) -> list[QueueCandidate]:
+    """Oldest first: those that run, and those whose result the planner still uses."""
+    return _select(tx, _of(repo_id, branch), _LIVE)
+
+
+def any_live(tx: Tx, repo_id: int, branch: str) -> bool:
+    return tx.run(sa.select(_column.id).where(_of(repo_id, branch), _LIVE).limit(1)).first() is not None
+
+
+def unswept(tx: Tx, repo_id: int) -> list[QueueCandidate]:
+    return _select(tx, _column.repo_id == repo_id, _column.swept_at.is_(None))
+
+
+def green_at(tx: Tx, repo_id: int, shas: Collection[str]) -> list[QueueCandidate]:
+    return _select(tx, _column.repo_id == repo_id, _column.sha.in_(shas), _column.result == Result.GREEN)
+
+
+def was_built(tx: Tx, repo_id: int, sha: str) -> bool:
+    query = sa.select(_column.id).where(_column.repo_id == repo_id, _column.sha == sha)
+    return tx.run(query.limit(1)).first() is not None
+
+
+def run_time(tx: Tx, repo_id: int, branch: str) -> timedelta | None:
+    query = sa.select(_column.created_at, _column.decided_at).where(_of(repo_id, branch), ~_LIVE)
+    rows = tx.run(query.where(_column.result == Result.GREEN).order_by(_column.ended_at.desc()).limit(_TIMED))
+    seconds = [(row.decided_at - row.created_at).total_seconds() for row in rows]
+    return timedelta(seconds=statistics.median(seconds)) if seconds else None
+
+
+def wake(tx: Tx, repo_id: int, candidate_id: int, after: timedelta = timedelta()) -> None:
+    jobs.schedule(tx, Job(JobKind.CANDIDATE, repo_id, str(candidate_id)), tx.now + after)
+
+
+def read_again(tx: Tx, repo_id: int) -> None:
+    """Their results may have come while nobody listened."""
+    update = queue_candidates.update().where(_column.repo_id == repo_id, _RUNNING).values(judged_at=None)
+    for candidate_id in tx.run(update.returning(_column.id)).scalars().all():
+        wake(tx, repo_id, candidate_id)
+
+
+def wake_lander(tx: Tx, repo_id: int, branch: str) -> None:
+    if any_live(tx, repo_id, branch):
+        jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
+
+
+def wake_running(tx: Tx, repo_id: int, sha: str, after: timedelta = timedelta()) -> None:
+    """Those that a result on this commit concerns: its own, and those whose failures it may excuse."""
+    query = sa.select(_column.id).where(
+        _column.repo_id == repo_id, _RUNNING, (_column.sha == sha) | (_column.stands_on == sha)
+    )
+    for candidate_id in tx.run(query).scalars().all():
+        wake(tx, repo_id, candidate_id, after)
+
+
+def _columns(candidate: QueueCandidate, names: Collection[str]) -> dict[str, Any]:
+    dumped = _CANDIDATE.dump_python(candidate, mode="json", include=set(names))
+    return {
+        name: getattr(candidate, name) if name.endswith(("_at", "_since")) else dumped[name] for name in names
+    }
+
+
+def _of(repo_id: int, branch: str) -> sa.ColumnElement[bool]:
+    return (_column.repo_id == repo_id) & (_column.branch == branch)
+
+
+def _select(tx: Tx, *conditions: sa.ColumnElement[bool]) -> list[QueueCandidate]:
+    rows = tx.run(queue_candidates.select().where(*conditions).order_by(_column.id))
+    return [_CANDIDATE.validate_python(dict(row)) for row in rows.mappings()]

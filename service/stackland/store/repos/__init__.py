@@ -1,0 +1,1 @@
+"""Repositories, their pull requests and their trunks."""

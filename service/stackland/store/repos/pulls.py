@@ -1,0 +1,89 @@
+"""What the bot last saw of each pull request."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, fields
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.core.repos.pulls import PullSummary
+from stackland.core.stacks.layers import ghstack_folder
+from stackland.store.db import changes
+from stackland.store.db.database import Tx
+from stackland.store.schema.tables import pulls, reviews
+
+_FIELDS = [field.name for field in fields(PullSummary)]
+_CLOCKS_DIFFER_BY = timedelta(minutes=5)
+_SUMMARY = TypeAdapter(PullSummary)
+
+
+def remember(tx: Tx, repo_id: int, seen: Sequence[PullSummary]) -> None:
+    """A late webhook never replaces newer facts."""
+    if not seen:
+        return
+    common = {"repo_id": repo_id, "latest": tx.now + _CLOCKS_DIFFER_BY}
+    rows = [{**asdict(pull), **common, "head_since": pull.updated_at} for pull in seen]
+    tx.run(tx.built(_keep_newer), rows)
+    tx.changed.update([changes.activity(repo_id), *(changes.pull(repo_id, pull.number) for pull in seen)])
+
+
+def _keep_newer(tx: Tx) -> sa.Executable:
+    insert = tx.upsert(pulls)
+    new = insert.excluded
+    head_since = sa.case((pulls.c.head == new.head, pulls.c.head_since), else_=new.head_since)
+    newer = {name: new[name] for name in _FIELDS} | {"head_since": head_since}
+    # Only a forged webhook is dated in the future, and it must not outrank every later read.
+    is_stale = (pulls.c.updated_at <= new.updated_at) | (pulls.c.updated_at > sa.bindparam("latest"))
+    return insert.on_conflict_do_update(index_elements=pulls.primary_key, set_=newer, where=is_stale)
+
+
+def summaries(tx: Tx, repo_id: int, numbers: Collection[int]) -> dict[int, PullSummary]:
+    rows = tx.run(pulls.select().where(pulls.c.repo_id == repo_id, pulls.c.number.in_(numbers)))
+    return {row["number"]: _SUMMARY.validate_python(dict(row)) for row in rows.mappings()}
+
+
+def of_scope(tx: Tx, repo_id: int, scope: str, since: datetime, also: Collection[int]) -> list[PullSummary]:
+    """One pull request, or those under `gh/USER` that were updated since then or are among `also`."""
+    if scope.isdigit():
+        return list(summaries(tx, repo_id, [int(scope)]).values())
+    theirs = pulls.c.head_branch.startswith(f"{scope}/", autoescape=True) & ~pulls.c.from_fork
+    recent = (pulls.c.open & (pulls.c.updated_at >= since)) | pulls.c.number.in_(also)
+    rows = tx.run(pulls.select().where(pulls.c.repo_id == repo_id, theirs, recent).order_by(pulls.c.number))
+    found = [_SUMMARY.validate_python(dict(row)) for row in rows.mappings()]
+    return [pull for pull in found if scope_of(pull) == scope]
+
+
+def current(tx: Tx, repo_id: int, since: datetime) -> list[PullSummary]:
+    """Those that are open, or were updated since then."""
+    query = pulls.select().where(pulls.c.repo_id == repo_id, pulls.c.open | (pulls.c.updated_at >= since))
+    return [_SUMMARY.validate_python(dict(row)) for row in tx.run(query).mappings()]
+
+
+def scope_of(pull: PullSummary) -> str:
+    """An author's ghstack pull requests get their suites together, since they cover each other."""
+    folder = ghstack_folder(pull.head_branch, pull.from_fork)
+    return folder.rpartition("/")[0] if folder else str(pull.number)
+
+
+def with_head(tx: Tx, repo_id: int, sha: str) -> list[int]:
+    return list(
+        tx.run(sa.select(pulls.c.number).where(pulls.c.repo_id == repo_id, pulls.c.head == sha)).scalars()
+    )
+
+
+def head_since(tx: Tx, repo_id: int, number: int, head: str) -> datetime | None:
+    """By GitHub's clock, the earliest that this commit was seen as the pull request's head."""
+    query = sa.select(pulls.c.head_since).where(pulls.c.repo_id == repo_id, pulls.c.number == number)
+    return tx.run(query.where(pulls.c.head == head)).scalar()
+
+
+def remember_approval(tx: Tx, repo_id: int, review_id: int, commit: str) -> None:
+    tx.run(tx.upsert(reviews).values(repo_id=repo_id, id=review_id, commit=commit).on_conflict_do_nothing())
+
+
+def approved_commit(tx: Tx, repo_id: int, review_id: int) -> str | None:
+    """As its webhook gave it. GitHub can later move a review to a push that it considers the same."""
+    return tx.run(
+        sa.select(reviews.c.commit).where(reviews.c.repo_id == repo_id, reviews.c.id == review_id)
+    ).scalar()

@@ -1,0 +1,1 @@
+"""The tables. A change here needs a migration."""

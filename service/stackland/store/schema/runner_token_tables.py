@@ -1,0 +1,15 @@
+"""The table of runners' tokens."""
+
+import sqlalchemy as sa
+
+from stackland.store.schema.columns import Json, Moment, Text, metadata, required
+
+runner_tokens = sa.Table(
+    "runner_tokens",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),
+    sa.Column("runner", Text),  # null for the shared token, which has a row only once it is revoked
+    sa.Column("repo_ids", Json),  # null for every repository
+    required("created_at", Moment),
+    sa.Column("revoked_at", Moment),
+)

@@ -1,0 +1,163 @@
+"""The tables of suites, their runs and their runners."""
+
+import sqlalchemy as sa
+
+from stackland.store.schema.columns import Json, Moment, Text, metadata, reference, required, row_id
+
+suite_runs = sa.Table(
+    "suite_runs",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("name", Text),
+    required("suite", Json),
+    required("digest", Text),
+    required("sha", Text),
+    required("tree", Text),
+    sa.Column("pull", sa.Integer),
+    sa.Column("base", Text),
+    required("author", Text),
+    required("from_fork", sa.Boolean),
+    required("state", Text, index=True),
+    required("asked", sa.Boolean),
+    required("note", Text),
+    sa.Column("on_cpu", sa.Boolean),
+    sa.Column("covered_by", sa.Integer),
+    sa.Column("reused_from", sa.BigInteger),
+    required("environments", Json),
+    required("discovered", sa.Boolean),
+    required("losses", sa.Integer),
+    required("avoid", Json),
+    required("created_at", Moment),
+    required("waiting_since", Moment),
+    sa.Column("unfit_since", Moment),
+    sa.Column("started_at", Moment),
+    sa.Column("failed_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Column("candidate", sa.BigInteger, index=True),
+    sa.Column("only", Json),
+    sa.Column("stopped", Json),
+    sa.Index(None, "repo_id", "sha"),
+    sa.Index(None, "repo_id", "tree"),
+    sa.Index(None, "repo_id", "pull", "name"),
+    sa.Index(None, "repo_id", "ended_at"),
+)
+
+suite_asks = sa.Table(
+    "suite_asks",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("pull", sa.Integer),
+    required("ask", Json),
+    sa.Index(None, "repo_id", "pull"),
+)
+
+accepted_commits = sa.Table(
+    "accepted_commits",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("sha", Text, primary_key=True),
+    required("by", Text),
+    required("at", Moment),
+)
+
+suite_work = sa.Table(
+    "suite_work",
+    metadata,
+    row_id(),
+    reference("run_id", "suite_runs"),
+    required("side", Text),
+    required("task", Text),
+    required("path", Text),
+    required("seconds", sa.Float),
+    required("urgent", sa.Boolean),
+    required("alone", sa.Boolean),
+    required("size", sa.Integer),
+    required("tests", Json),
+    sa.Column("probes", Text),
+    required("imports", Json, server_default="[]"),
+    sa.Index(None, "run_id"),
+)
+
+runners = sa.Table(
+    "runners",
+    metadata,
+    sa.Column("name", Text, primary_key=True),
+    required("said", Json),
+    required("asked_to_drain", sa.Boolean),
+    required("heard_at", Moment),
+)
+
+shards = sa.Table(
+    "shards",
+    metadata,
+    row_id(),
+    reference("run_id", "suite_runs"),
+    required("side", Text),
+    required("runner", Text),
+    required("boot", Text),
+    required("gpus", Json),
+    required("state", Text, index=True),
+    required("yielding", sa.Boolean),
+    required("pieces", sa.Integer),
+    sa.Column("holding", Json),
+    required("warm", Json),
+    required("has_tested", sa.Boolean),
+    required("log_lines", sa.Integer),
+    required("note", Text),
+    required("created_at", Moment),
+    required("heard_at", Moment),
+    sa.Column("idle_since", Moment),
+    sa.Column("first_test_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Index(None, "run_id"),
+)
+
+shard_logs = sa.Table(
+    "shard_logs",
+    metadata,
+    reference("shard_id", "shards", primary_key=True),
+    sa.Column("first_line", sa.Integer, primary_key=True, autoincrement=False),
+    required("lines", sa.Integer),
+    required("text", Text),
+)
+
+test_results = sa.Table(
+    "test_results",
+    metadata,
+    reference("run_id", "suite_runs", primary_key=True),
+    sa.Column("key", Text, primary_key=True),  # a hash, since a test's id can be too long for an index
+    required("test", Text),
+    required("file", Text),
+    required("outcome", Text),
+    required("seconds", sa.Float),
+    sa.Column("shard_id", sa.BigInteger),
+    sa.Column("open_session", sa.Integer),  # the shard's session that it ran in, until that has ended
+    sa.Index(None, "key", "run_id"),
+)
+
+test_failures = sa.Table(
+    "test_failures",
+    metadata,
+    row_id(),
+    reference("run_id", "suite_runs"),
+    required("key", Text),
+    required("proof", Json),
+    sa.Column("flaked_on", Text),  # a trunk commit
+    required("at", Moment),
+    required("flaky", sa.Boolean, server_default=sa.false()),
+    sa.UniqueConstraint("run_id", "key"),
+    sa.Index(None, "key", "at"),
+)
+
+durations = sa.Table(
+    "durations",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("suite", Text, primary_key=True),
+    sa.Column("key", Text, primary_key=True),
+    required("file", Text),
+    required("seconds", sa.Float),
+    required("tests", Json),
+)

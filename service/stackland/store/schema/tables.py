@@ -1,0 +1,398 @@
+"""The schema. A change here, or in a module that it imports, needs a migration."""
+
+import sqlalchemy as sa
+
+from stackland.store.schema import metric_tables as metric_tables
+from stackland.store.schema import queue_tables as queue_tables
+from stackland.store.schema import runner_token_tables as runner_token_tables
+from stackland.store.schema import site_tables as site_tables  # so that `metadata` holds every table
+from stackland.store.schema import suite_tables as suite_tables
+from stackland.store.schema.columns import Json, Moment, Text, reference, required, row_id
+from stackland.store.schema.columns import metadata as metadata
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    row_id(),
+    required("guid", Text, unique=True),
+    required("event", Text),
+    required("payload", sa.LargeBinary),
+    required("received_at", Moment),
+    sa.Column("processed_at", Moment),
+    sa.Column("error", Text),
+    sa.Index(None, "processed_at", "id"),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("kind", Text, primary_key=True),
+    sa.Column("subject", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("scope", Text, primary_key=True),
+    sa.Column("due_at", Moment, index=True),
+    sa.Column("lease", Text),
+    sa.Column("lease_until", Moment, index=True),
+    required("failures", sa.Integer),
+)
+
+repositories = sa.Table(
+    "repositories",
+    metadata,
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    required("name", Text),
+    required("installation_id", sa.BigInteger),
+    required("private", sa.Boolean),
+    required("default_branch", Text),
+    required("active", sa.Boolean),
+    sa.Column("commands_since", Moment),
+    sa.Column("bot_names", Json),
+    sa.Column("deadline_hours", sa.Float),
+    required("config_stale", sa.Boolean),
+    sa.Column("trunk_tip", Text),
+    sa.Column("marks_cursor", Moment),
+    sa.Column("resync_cursor", Moment),
+    sa.Column("resync_etag", Text),
+    sa.Column("suite_names", Json),
+    sa.Column("features", Json),
+    sa.Column("pages_to_take_in", sa.Integer),
+    sa.Column("unheard_since", Moment),
+    sa.Column("polled_tip", Text),
+)
+
+dry_runs = sa.Table(
+    "dry_runs",
+    metadata,
+    row_id(),
+    required("began_at", Moment),
+    sa.Column("ended_at", Moment),
+)
+
+pulls = sa.Table(
+    "pulls",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    required("title", Text),
+    required("author", Text),
+    required("head", Text),
+    required("head_since", Moment),
+    required("updated_at", Moment),
+    required("head_branch", Text),
+    required("from_fork", sa.Boolean),
+    required("open", sa.Boolean),
+    required("fixes", Json),
+    required("labels", Json, server_default="[]"),
+    required("base_branch", Text, server_default=""),
+    required("being_submitted", sa.Boolean, server_default=sa.false()),
+    required("draft", sa.Boolean, server_default=sa.false()),
+    sa.Index(None, "repo_id", "head"),
+    sa.Index(None, "repo_id", "open", "updated_at"),
+)
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+    required("commit", Text),
+)
+
+commands = sa.Table(
+    "commands",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("number", sa.Integer),
+    required("on_pull", sa.Boolean),
+    required("medium", Text),
+    required("post_id", sa.BigInteger),
+    required("node_id", Text),
+    required("author", Text),
+    required("body", Text),
+    required("url", Text),
+    required("created_at", Moment),
+    required("received_at", Moment),
+    sa.Column("handled_at", Moment),
+    sa.Column("handled_as", Text),
+    sa.UniqueConstraint("repo_id", "medium", "post_id"),
+    sa.Index(None, "repo_id", "handled_at"),
+    sa.Index(None, "repo_id", "number"),
+)
+
+_STOPPING = sa.text("stop IS NOT NULL")
+
+requests = sa.Table(
+    "requests",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("branch", Text),
+    required("pull", sa.Integer),
+    required("requester", Text),
+    required("command_url", Text),
+    sa.Column("ghstack_folder", Text),
+    sa.Column("force_reason", Text),
+    required("ignore_current", sa.Boolean),
+    sa.Column("rebase_onto", Text),
+    required("priority", sa.Boolean, server_default=sa.false()),
+    required("commanded_at", Moment),
+    required("accepted_at", Moment),
+    required("deadline", Moment),
+    required("state", Text),
+    sa.Column("pins", Json),
+    required("blockers", Json),
+    required("awaited", Json),
+    sa.Column("stop", Json),
+    sa.Column("unsettled_since", Moment),
+    sa.Column("due_at", Moment),
+    required("urgent", sa.Boolean),
+    sa.Column("outcome", Text),
+    sa.Column("ended_at", Moment),
+    sa.Index(None, "repo_id", "state", "ended_at"),
+    sa.Index(None, "repo_id", "branch", "state", "due_at"),
+    sa.Index("ix_requests_stopping", "repo_id", "state", sqlite_where=_STOPPING, postgresql_where=_STOPPING),
+)
+
+request_pulls = sa.Table(
+    "request_pulls",
+    metadata,
+    reference("request_id", "requests", primary_key=True),
+    sa.Column("pull", sa.Integer, primary_key=True, autoincrement=False),
+    reference("repo_id", "repositories"),
+    sa.Column("head", Text),
+    sa.Index(None, "repo_id", "pull"),
+    sa.Index(None, "repo_id", "head"),
+)
+
+candidates = sa.Table(
+    "candidates",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    reference("request_id", "requests"),
+    required("branch", Text),
+    required("base", Text),
+    required("landings", Json),
+    required("state", Text),
+    required("failures", sa.Integer),
+    required("unfinished_pushes", sa.Integer),
+    sa.Column("last_push_at", Moment),
+    required("created_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Index(None, "repo_id", "branch", "state"),
+    sa.Index(None, "request_id"),
+)
+
+landings = sa.Table(
+    "landings",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    reference("request_id", "requests"),
+    required("branch", Text),
+    required("pull", sa.Integer),
+    required("sha", Text),
+    required("approvers", Json),
+    required("landed_at", Moment),
+    sa.Index(None, "repo_id", "pull"),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    reference("request_id", "requests"),
+    required("action", Text),
+    required("pull", sa.Integer),
+    required("sha", Text),
+    required("actor", Text),
+    required("reason", Text),
+    required("skipped", Json),
+    required("at", Moment),
+    sa.Index(None, "repo_id", "pull"),
+)
+
+trunk_commits = sa.Table(
+    "trunk_commits",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("branch", Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    required("sha", Text),
+    required("committed_at", Moment),
+    sa.Column("lands", sa.BigInteger),
+    required("is_revert", sa.Boolean),
+    required("reverts_commits", Json),
+    required("reverts_pulls", Json),
+    required("subject", Text, server_default=""),
+    required("author", Text, server_default=""),
+    sa.Index(None, "repo_id", "branch", "committed_at"),
+    sa.Index(None, "repo_id", "branch", "sha"),
+    sa.Index(None, "repo_id", "branch", "lands"),
+    sa.Index(None, "repo_id", "branch", "is_revert", "position"),
+)
+
+check_results = sa.Table(
+    "check_results",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("sha", Text),
+    required("job", Text),
+    sa.Column("conclusion", Text),
+    sa.Column("app_id", sa.BigInteger),
+    sa.Column("suite_id", sa.BigInteger),
+    sa.Column("run_id", sa.BigInteger),
+    sa.Column("url", Text),
+    sa.Column("at", Moment),
+    sa.Column("workflow_run", Json),
+    required("by_actions", sa.Boolean),
+    required("read_afresh", sa.Boolean),
+    required("family", Text),
+    required("received_at", Moment),
+    sa.Index(None, "repo_id", "sha", "family"),
+)
+
+check_reads = sa.Table(
+    "check_reads",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("sha", Text, primary_key=True),
+    required("read_at", Moment),
+    required("upto", sa.BigInteger),
+)
+
+evidence = sa.Table(
+    "evidence",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("check_key", Text, primary_key=True),
+    required("found", Json),
+    required("attempts", sa.Integer),
+    sa.Column("retry_at", Moment),
+    required("read_at", Moment),
+)
+
+summaries = sa.Table(
+    "summaries",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    required("head", Text),
+    required("head_seen_at", Moment),
+    sa.Column("merge_base", Text),
+    sa.Column("below", Json),
+    sa.Column("parent", sa.Integer),
+    required("health", Text),
+    required("verdicts", Json),
+    sa.Column("judged_at", Moment),
+    required("revision", sa.Integer),
+    sa.Column("shown", Json),
+    required("refreshes", sa.Integer),
+    sa.Column("watched", sa.BigInteger),
+    sa.Index(None, "repo_id", "parent", "number"),
+    sa.Index(None, "repo_id", "health", "judged_at"),
+    sa.Index(None, "repo_id", "merge_base", "health", "judged_at"),
+)
+
+marks = sa.Table(
+    "marks",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("issue", sa.Integer, primary_key=True, autoincrement=False),
+    required("kind", Text),
+    required("subject", Text),
+    required("platforms", Json),
+)
+
+reruns = sa.Table(
+    "reruns",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("run_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    required("sha", Text),
+    required("name", Text),
+    required("automatic", sa.Boolean),
+    sa.Column("sent_at", Moment),
+    sa.Index(None, "repo_id", "sha"),
+)
+
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("number", sa.Integer),
+    required("key", Text),
+    required("write", Json),
+    required("nonce", Text),
+    required("priority", sa.Integer),
+    required("attempts", sa.Integer),
+    required("created_at", Moment),
+    required("due_at", Moment),
+    sa.Column("attempted_at", Moment),
+    sa.Column("done_at", Moment, index=True),
+    sa.Column("comment_id", sa.BigInteger),
+    sa.Column("error", Text),
+    sa.Index(None, "repo_id", "number", "key"),
+    sa.Index(None, "repo_id", "attempted_at"),
+)
+
+timeline = sa.Table(
+    "timeline",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("pull", sa.Integer),
+    required("kind", Text),
+    required("text", Text),
+    required("at", Moment),
+    sa.Column("actor", Text),
+    sa.Column("url", Text),
+    sa.Index(None, "repo_id", "pull", "id"),
+)
+
+sevs = sa.Table(
+    "sevs",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("issue", sa.Integer, primary_key=True, autoincrement=False),
+    required("title", Text),
+    required("blocking", sa.Boolean),
+)
+
+operations = sa.Table(
+    "errands",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    required("pull", sa.Integer),
+    required("task", Json),
+    required("requester", Text),
+    required("by_writer", sa.Boolean),
+    required("command_url", Text),
+    sa.Column("branch", Text),
+    sa.Column("request_id", sa.BigInteger),
+    sa.Column("plan", Json),
+    required("failures", sa.Integer),
+    sa.Column("failing_since", Moment),
+    required("woken", sa.Boolean, default=False),
+    required("accepted_at", Moment),
+    required("deadline", Moment),
+    required("due_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Index(None, "repo_id", "ended_at"),
+    sa.Index(None, "repo_id", "pull"),
+)
+
+ciflow_tags = sa.Table(
+    "ciflow_tags",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("pull", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("label", Text, primary_key=True),
+    required("sha", Text),
+    sa.Column("pushed_at", Moment),
+    required("obstacle", Text),
+)

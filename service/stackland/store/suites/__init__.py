@@ -1,0 +1,1 @@
+"""Runs of suites, their shards, their results and their runners."""

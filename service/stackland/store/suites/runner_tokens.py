@@ -1,0 +1,88 @@
+"""Runners' tokens. Only their digests are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from stackland.store.db.database import Tx
+from stackland.store.schema.runner_token_tables import runner_tokens
+from stackland.store.schema.suite_tables import shards
+
+_PREFIX = "slr_"  # so that people and secret scanners know one
+_column = runner_tokens.c
+_IN_FORCE = _column.revoked_at.is_(None)
+_BY_DIGEST = runner_tokens.select().where(_column.digest == sa.bindparam("given"))
+_OF_RUNNER = runner_tokens.select().where(_column.runner == sa.bindparam("name"), _IN_FORCE)
+
+
+@dataclass(frozen=True, slots=True)
+class RunnerToken:
+    runner: str | None  # None for the shared token
+    repo_ids: frozenset[int] | None  # None for every repository
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+_TOKEN = TypeAdapter(RunnerToken)
+
+
+def create(tx: Tx, runner: str, repo_ids: Collection[int] | None) -> str:
+    """Returns the token, which cannot be had again."""
+    token = _PREFIX + secrets.token_hex(32)
+    row = {"digest": _digest(token), "runner": runner, "repo_ids": _as_json(repo_ids), "created_at": tx.now}
+    tx.run(runner_tokens.insert().values(row))
+    return token
+
+
+def find(tx: Tx, token: str) -> RunnerToken | None:
+    """Revoked or not."""
+    return next(iter(_read(tx.run(_BY_DIGEST, [{"given": _digest(token)}]))), None)
+
+
+def of_runner(tx: Tx, runner: str) -> RunnerToken | None:
+    """The one that is in force."""
+    return next(iter(_read(tx.run(_OF_RUNNER, [{"name": runner}]))), None)
+
+
+def every(tx: Tx) -> list[RunnerToken]:
+    return _read(tx.run(runner_tokens.select().order_by(_column.created_at, _column.runner)))
+
+
+def limit(tx: Tx, runner: str, repo_ids: Collection[int] | None) -> None:
+    update = runner_tokens.update().where(_column.runner == runner, _IN_FORCE)
+    tx.run(update.values(repo_ids=_as_json(repo_ids)))
+
+
+def revoke(tx: Tx, runner: str) -> None:
+    tx.run(runner_tokens.update().where(_column.runner == runner, _IN_FORCE).values(revoked_at=tx.now))
+
+
+def revoke_shared(tx: Tx, token: str) -> None:
+    tx.run(runner_tokens.insert().values(digest=_digest(token), created_at=tx.now, revoked_at=tx.now))
+
+
+def any_revoked_since(tx: Tx, run_id: int) -> bool:
+    """Whether a token that may have reported on the run has been revoked."""
+    its_runners = _column.runner.is_(None) | (_column.runner == shards.c.runner)
+    revoked = shards.join(runner_tokens, its_runners & (_column.revoked_at >= shards.c.created_at))
+    query = sa.select(shards.c.id).select_from(revoked).where(shards.c.run_id == run_id)
+    return tx.run(query.limit(1)).first() is not None
+
+
+def _digest(token: str) -> str:
+    """Tokens are random, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _as_json(repo_ids: Collection[int] | None) -> list[int] | None:
+    return None if repo_ids is None else sorted(repo_ids)
+
+
+def _read(rows: sa.CursorResult[Any]) -> list[RunnerToken]:
+    return [_TOKEN.validate_python(dict(row)) for row in rows.mappings()]

@@ -1,0 +1,1 @@
+"""The evidence for failed checks, and their re-runs."""

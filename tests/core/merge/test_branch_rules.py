@@ -1,0 +1,194 @@
+"""From GitHub's description of a rule to the gates' verdict on one pull request."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from stackland.core.checks.reports import Check
+from stackland.core.config import BotConfig, Config
+from stackland.core.config.bot import QueueConfig
+from stackland.core.config.policy import People, Policy, RequiredCheck
+from stackland.core.merge.gates.branch_rules import branch_rule_gate
+from stackland.core.merge.gates.commit_rules import NewCommit
+from stackland.core.merge.gates.reviews import approval_gate
+from stackland.core.merge.snapshot import Outdated, PullFacts, Since, Snapshot, Trial
+from stackland.core.repos.branch_rules import BranchRules
+from stackland.core.repos.commits import Change, Commit, Person, Signature
+from stackland.core.repos.history import Standing
+from stackland.core.repos.pulls import Pull, Repo, Review, ReviewState
+from stackland.core.stacks.layers import Layer
+from stackland.github.rule_formats import classic_rules, ruleset_rules
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+AUTHOR = Signature(Person("author", "author@example.com"), NOW)
+COMMIT = Commit(
+    "c" * 40, "t", ("p",), AUTHOR, Signature(Person("bot", "bot@noreply"), NOW), "fix: a (#1)\n\nWIP\n"
+)
+FILES = {"src/a.py": 10, "secrets/old.pem": None, "tools/run.EXE": 2 * 2**20}
+PEOPLE = People(
+    frozenset({"one", "two"}), {"demo/core": frozenset({"two"})}, maintainers=frozenset({"admin"})
+)
+QUEUE = BotConfig(landing="queue", queue=QueueConfig(("test",)))
+
+
+def snapshot(rules, *, bot=BotConfig(), approvers=("one",), author="author", behind=(), **entry):  # noqa: B008
+    reviews = tuple(Review(n, login, ReviewState.APPROVED, "h", NOW) for n, login in enumerate(approvers))
+    checks = (Check("test", "success"), Check("lint", "success"), Check("EasyCLA", "success"))
+    pull = Pull(
+        1, "", "", author, True, False, NOW, NOW, "main", "topic", "h", reviews=reviews, checks=checks
+    )
+    layer, held = (
+        Layer(pull, Standing(), Change("b", "h")),
+        BranchRules(tuple(rules)).without(bot.bypass_rules),
+    )
+    required = tuple(RequiredCheck(name, exact=True) for rule in held for name, _ in rule.checks)
+    return Snapshot(
+        Repo("https://github.com", "demo/project"),
+        "main",
+        Policy(Config(bot=bot), held, required),
+        PEOPLE,
+        layer,
+        (layer,),
+        (),
+        (replace(PullFacts(layer, layer.change, tuple(FILES), (COMMIT,)), **entry),),
+        Trial(commits={1: NewCommit(COMMIT, FILES)}, behind=behind),
+    )
+
+
+def blockers(rules, requester="author", **facts):
+    taken = snapshot(rules, **facts)
+    return [
+        *approval_gate(taken.entries[0], taken.policy, PEOPLE).blockers,
+        *branch_rule_gate(taken, requester),
+    ]
+
+
+def ruleset(kind, **parameters):
+    return list(ruleset_rules({"type": kind, "ruleset_id": 7, "parameters": parameters}, {5: "demo/core"}))
+
+
+def reviews(**parameters):
+    return ruleset("pull_request", **parameters)
+
+
+def team(*patterns, team_id=5, approvals=1):
+    wanted = {
+        "file_patterns": patterns,
+        "minimum_approvals": approvals,
+        "reviewer": {"id": team_id, "type": "Team"},
+    }
+    return reviews(required_reviewers=[wanted])
+
+
+def pattern(kind, operator, text, negate=False):
+    return ruleset(f"{kind}_pattern", operator=operator, pattern=text, negate=negate)
+
+
+def strict(*names):
+    checks = [{"context": name} for name in names]
+    return ruleset(
+        "required_status_checks", required_status_checks=checks, strict_required_status_checks_policy=True
+    )
+
+
+def classic(**settings):
+    return list(classic_rules({"url": "", "enforce_admins": {"enabled": True}, **settings}, "demo"))
+
+
+def pushers(*logins):
+    return classic(
+        restrictions={"users": [{"login": login} for login in logins], "teams": [{"slug": "core"}]}
+    )
+
+
+LAST_PUSH = reviews(require_last_push_approval=True)
+FIRST_IS_OLD = {0: Outdated(Since.PUSH, "old")}
+EXTRA = reviews(required_approving_review_count=1, require_extra_approval_for_unattributed_changes=True)
+
+# The rules, the facts, and the name in the refusal.
+CASES = [
+    (ruleset("deletion") + ruleset("non_fast_forward") + ruleset("required_linear_history"), {}, None),
+    (reviews(dismissal_restriction={"enabled": True}, automatic_copilot_code_review_enabled=True), {}, None),
+    (classic(lock_branch={"enabled": False}, allow_force_pushes={"enabled": True}), {}, None),
+    (ruleset("invented_later"), {}, "invented_later"),
+    (reviews(invented_later=True), {}, "invented_later"),
+    (reviews(invented_later=False), {}, None),
+    (classic(invented_later={"enabled": True}), {}, "invented_later"),
+    (ruleset("code_scanning"), {}, "code_scanning"),
+    (ruleset("update"), {}, "update"),
+    (
+        reviews(required_approving_review_count=2),
+        {"approvers": ("one", "reader")},
+        "required_approving_review_count",
+    ),
+    (reviews(required_approving_review_count=2), {"approvers": ("one", "two")}, None),
+    (EXTRA, {}, None),
+    (EXTRA, {"author": "Copilot"}, "required_approving_review_count"),
+    (team("*.py"), {}, "required_reviewers"),
+    (team("src/[ab].py"), {}, "required_reviewers"),
+    (team("*.py"), {"approvers": ("two",)}, None),
+    (team("*.py", "!src/**"), {}, None),
+    (team("*", approvals=0), {}, None),
+    (team("*", team_id=6), {"approvers": ("two",)}, "required_reviewers"),
+    (LAST_PUSH, {"last_pusher": "author"}, None),
+    (LAST_PUSH, {"last_pusher": "One"}, "require_last_push_approval"),
+    (LAST_PUSH, {"last_pusher": "author", "outdated_reviews": FIRST_IS_OLD}, "require_last_push_approval"),
+    (
+        LAST_PUSH,
+        {"last_pusher": "author", "outdated_reviews": FIRST_IS_OLD, "approvers": ("one", "two")},
+        None,
+    ),
+    (LAST_PUSH, {}, "require_last_push_approval"),
+    (LAST_PUSH, {"approvers": ("one", "two")}, None),
+    (reviews(allowed_merge_methods=["merge"]), {}, "allowed_merge_methods"),
+    (reviews(allowed_merge_methods=["rebase"]), {}, None),
+    (reviews(allowed_merge_methods=["rebase"]), {"commits": (COMMIT, COMMIT)}, "allowed_merge_methods"),
+    (pushers("other"), {}, "restrictions"),
+    (pushers("Author"), {}, None),
+    (pushers(), {"requester": "two"}, None),
+    (pushers(), {"requester": "admin"}, None),
+    (pattern("commit_message", "starts_with", "fix: "), {}, None),
+    (pattern("commit_message", "starts_with", "WIP"), {}, "commit_message_pattern"),
+    (pattern("commit_message", "contains", "WIP", negate=True), {}, "commit_message_pattern"),
+    (pattern("commit_message", "contains", "(#"), {}, None),
+    (pattern("commit_message", "regex", "(?m)^WIP$"), {}, None),
+    (pattern("commit_message", "regex", "(?=fix)"), {}, "commit_message_pattern"),
+    (pattern("commit_message", "sounds_like", "fix"), {}, "commit_message_pattern"),
+    (pattern("commit_author_email", "ends_with", "@example.com"), {}, None),
+    (pattern("committer_email", "ends_with", "@example.com"), {}, "committer_email_pattern"),
+    (ruleset("file_path_restriction", restricted_file_paths=["secrets/**/*"]), {}, "file_path_restriction"),
+    (ruleset("file_path_restriction", restricted_file_paths=["docs/**/*"]), {}, None),
+    (
+        ruleset("file_extension_restriction", restricted_file_extensions=["*.exe"]),
+        {},
+        "file_extension_restriction",
+    ),
+    (ruleset("file_extension_restriction", restricted_file_extensions=[".pem"]), {}, None),
+    (ruleset("max_file_path_length", max_file_path_length=12), {}, "max_file_path_length"),
+    (ruleset("max_file_path_length", max_file_path_length=13), {}, None),
+    (ruleset("max_file_size", max_file_size=2), {}, None),
+    (ruleset("merge_queue"), {}, "merge_queue"),
+    (ruleset("merge_queue"), {"bot": QUEUE}, None),
+    (strict(), {"behind": (1,)}, None),
+    (strict("test"), {"behind": (1,)}, "strict_required_status_checks_policy"),
+    (strict("test", "EasyCLA"), {"behind": (1,), "bot": QUEUE}, None),
+    (strict("test", "lint"), {"bot": QUEUE}, "strict_required_status_checks_policy"),
+]
+
+
+@pytest.mark.parametrize(("rules", "facts", "name"), CASES)
+def test_a_rule_is_met_or_refuses_by_name_until_it_is_bypassed(rules, facts, name):
+    found = blockers(rules, **facts)
+
+    assert [f"`{name}`" in blocker.reason for blocker in found] == ([True] if name else [])
+    assert all(b.skipped_as is None or name == "strict_required_status_checks_policy" for b in found)
+    bypassing = replace(facts.get("bot", BotConfig()), bypass_rules=(name,))
+    assert blockers(rules, **facts | {"bot": bypassing}) == []
+
+
+def test_a_rule_type_takes_its_parameters_along_but_never_the_writers_approval():
+    rules, bot = reviews(required_approving_review_count=2), BotConfig(bypass_rules=("pull_request",))
+
+    assert blockers(rules, bot=bot) == []
+    assert "write access" in blockers(rules, bot=bot, approvers=())[0].reason

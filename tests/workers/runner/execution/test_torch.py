@@ -1,0 +1,111 @@
+"""With the real torch."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from stackland_workers.runner.execution import Device
+from stackland_workers.runner.execution.inside import preloads
+from tests.support.programs import require_torch
+
+RANKS = """
+    import os
+    import torch
+    import torch.distributed as dist
+    import torch.multiprocessing as mp
+
+    def launch(rank_function):
+        mp.start_processes(rank_function, nprocs=2, start_method="fork")
+
+    def mismatched(rank):
+        dist.init_process_group("gloo", rank=rank, world_size=2)
+        if rank == 0:
+            dist.all_reduce(torch.ones(1))
+        else:
+            dist.recv(torch.ones(1), src=0)
+
+    def wrong(rank):
+        dist.init_process_group("gloo", rank=rank, world_size=2)
+        total = torch.ones(1)
+        dist.all_reduce(total)
+        dist.barrier()
+        raise ValueError(f"the sum is {total.item()}")
+
+    def test_hangs():
+        launch(mismatched)
+
+    def test_fails_in_its_ranks():
+        launch(wrong)
+
+    def test_did_not_import_torch_itself():
+        assert "libtorch_cpu" in open(f"/proc/{os.getppid()}/maps").read()
+        assert not torch.cuda.is_available()
+"""
+
+
+def test_a_hung_collective_shows_each_ranks_stack_and_the_rest_still_run(shard):
+    require_torch()
+    shard.start({"test_ranks.py": RANKS}, test_timeout_seconds=8)
+
+    hung, failed, last = shard.run_all().values()
+
+    assert hung.outcome == "timed out"
+    assert " in all_reduce" in hung.detail
+    assert " in recv" in hung.detail
+    assert failed.error == "ProcessRaisedException: ValueError: the sum is 2.0"
+    assert (failed.path, failed.line) == ("test_ranks.py", 21)
+    assert last.outcome == "passed"
+    assert "hostname of the client socket" not in shard.log
+    assert shard.log.count("Imported torch") == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"tests/test_a.py": "import os  # import torch"}, []),
+        ({"tests/test_a.py": "torch = pytest.importorskip('torch')"}, ["torch"]),
+        ({"tests/test_a.py": "", "conftest.py": "from torch.testing import assert_close"}, ["torch"]),
+        ({"tests/test_a.py": "import library", "src/library/ops.py": "import torch"}, ["torch"]),
+        ({"tests/test_a.py": "import torchless", "src/library/ops.py": "import torch"}, []),
+    ],
+)
+def test_torch_is_preloaded_only_for_tests_that_use_it(unisolated_shard, monkeypatch, files, expected):
+    require_torch()
+    unisolated_shard.write(files)
+    monkeypatch.chdir(unisolated_shard.checkout)
+    monkeypatch.syspath_prepend(unisolated_shard.checkout / "src")
+
+    assert preloads.choose({"preload": None, "tests": ["tests"]}) == expected
+
+
+GPU = """
+    import torch
+
+    def test_sticky_error():
+        torch.ones(1, device="cuda")[torch.tensor([5], device="cuda")].item()
+
+    def test_after_it():
+        assert torch.cuda.device_count() == 1
+        assert torch.ones(2, device="cuda").sum().item() == 2
+"""
+
+
+def test_a_cuda_error_does_not_reach_the_next_test(shard):
+    if not shutil.which("nvidia-smi"):
+        pytest.skip("there is no GPU")
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    gpus = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
+    if not gpus or not gpus[0].startswith("GPU-"):
+        pytest.skip("there is no GPU")
+    require_torch()
+    devices = (Device(gpus[0], None),)
+    shard.start({"test_gpu.py": GPU}, devices=devices, limits={"memory_mb": 16_384})
+
+    failed, after = shard.run_all().values()
+
+    if "not compiled with CUDA" in failed.error:
+        pytest.skip("this torch is built for the CPU")
+    assert "device-side assert" in failed.error
+    assert after.outcome == "passed"
+    assert "initialised CUDA" not in shard.log

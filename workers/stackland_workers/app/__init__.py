@@ -1,0 +1,1 @@
+"""Puts the jobs together into a worker."""

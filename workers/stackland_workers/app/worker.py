@@ -1,0 +1,272 @@
+"""Runs jobs under leases, and sweeps for those that are due."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from datetime import datetime
+
+from celery import Celery
+from sqlalchemy.exc import OperationalError
+
+from stackland import log_setup
+from stackland.core.replies.dry_run import Withheld
+from stackland.git import folder
+from stackland.git.errors import GitError
+from stackland.github.errors import GitHubError, RateLimited
+from stackland.store.db import counters
+from stackland.store.db.database import Job, JobKind
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates
+from stackland.store.repos import repos
+from stackland.store.status import gauges
+from stackland.store.suites import shards
+from stackland_workers.commands.reading import handle_commands
+from stackland_workers.jobs import queues
+from stackland_workers.jobs.consumer import QueueConsumer
+from stackland_workers.jobs.context import JobContext, LeaseLost, OtherMode, Runtime, backoff
+from stackland_workers.jobs.limits import Lanes
+from stackland_workers.labels.automatic import label_automatically
+from stackland_workers.labels.ciflow import sync_tags
+from stackland_workers.operations.running import run_operations
+from stackland_workers.outbox import dry_run
+from stackland_workers.outbox.sending import send_writes
+from stackland_workers.queue.candidate import watch_candidate
+from stackland_workers.restore.reconciling import Reconciler
+from stackland_workers.suites.choosing import choose_suites
+from stackland_workers.suites.dispatching import dispatch_shards
+from stackland_workers.suites.durations import learn_durations
+from stackland_workers.summary.job import summarise
+from stackland_workers.sync.backfill import take_in
+from stackland_workers.sync.ci_issues import follow_marks
+from stackland_workers.sync.config_check import check_config
+from stackland_workers.sync.ingest import ingest
+from stackland_workers.sync.installations import sync_installations
+from stackland_workers.sync.resync import resync
+from stackland_workers.trunk.following import follow_trunk
+from stackland_workers.trunk.lander import land
+from stackland_workers.trunk.viable import follow_green
+from stackland_workers.upkeep import pruning
+from stackland_workers.upkeep.rollups import refresh_rollups
+
+log = logging.getLogger(__name__)
+
+# Each returns when it next wants to run, if it does.
+HANDLERS: dict[JobKind, Callable[[JobContext], datetime | None]] = {
+    JobKind.INGEST: ingest,
+    JobKind.COMMANDS: handle_commands,
+    JobKind.LAND: land,
+    JobKind.OUTBOX: send_writes,
+    JobKind.INSTALLATIONS: sync_installations,
+    JobKind.RESYNC: resync,
+    JobKind.TRUNK: follow_trunk,
+    JobKind.CONFIG_CHECK: check_config,
+    JobKind.SUMMARY: summarise,
+    JobKind.CI_ISSUES: follow_marks,
+    JobKind.SUITES: choose_suites,
+    JobKind.DISPATCH: dispatch_shards,
+    JobKind.DURATIONS: learn_durations,
+    JobKind.OPERATIONS: run_operations,
+    JobKind.LABELS: label_automatically,
+    JobKind.TAGS: sync_tags,
+    JobKind.VIABLE: follow_green,
+    JobKind.ROLLUPS: refresh_rollups,
+    JobKind.PRUNE: pruning.prune,
+    JobKind.BACKFILL: take_in,
+    JobKind.CANDIDATE: watch_candidate,
+}
+
+_SWEEP_SECONDS = 0.5
+_REWAKE_SECONDS = 10
+_RENEWALS_PER_LEASE = 6
+_REPORT_SECONDS = 5
+_PATIENCE_SECONDS = 1
+_USE_THE_MIRROR = {
+    *(JobKind.COMMANDS, JobKind.LAND, JobKind.OPERATIONS, JobKind.SUMMARY, JobKind.SUITES, JobKind.CANDIDATE),
+    *(JobKind.LABELS, JobKind.TAGS, JobKind.TRUNK, JobKind.CONFIG_CHECK, JobKind.VIABLE, JobKind.BACKFILL),
+}
+
+
+class Worker:
+    """Each queue gets a Celery worker and threads of its own, so that slow work never holds up a landing."""
+
+    def __init__(
+        self, runtime: Runtime, celery: Celery, queue_names: Collection[str] = tuple(queues.THREADS)
+    ) -> None:
+        self._runtime = runtime
+        self._celery = celery
+        self._queue_names = queue_names
+        self._consumers: dict[str, QueueConsumer] = {}
+        self._held: set[jobs.Lease] = set()
+        self._woken_at: dict[Job, float] = {}
+        self._lanes = Lanes(self.run)
+        self._reconciler = Reconciler()
+        self._tally = counters.Tally(runtime.database)
+        self._resources = ExitStack()
+        self._allowances: dict[tuple[int, str], tuple[int, int, datetime]] = {}
+        self._stopped = threading.Event()
+        self._sweeper = threading.Thread(target=self._keep_sweeping, name="sweeper", daemon=True)
+        self._renewer = threading.Thread(target=self._keep_renewing, name="renewer", daemon=True)
+
+    def start(self) -> None:
+        self._catch_up()
+        self._resources.enter_context(self._tally)
+        self._renewer.start()
+        for name in self._queue_names:
+            self._consume(name)
+        self._sweeper.start()
+
+    def stop(self) -> None:
+        """Lets each running job finish its step. One that takes too long is left, as in a crash."""
+        deadline = time.monotonic() + self._runtime.settings.shutdown_seconds
+        self._runtime.stopping.set()
+        for consumer in self._consumers.values():
+            consumer.ask_to_stop()
+        for consumer in self._consumers.values():
+            consumer.stop()
+        if not self._lanes.wait_until_empty(max(0, deadline - time.monotonic())):
+            log.warning("%d jobs are left unfinished, for another worker to take over", len(self._held))
+        self._stopped.set()
+        for thread in (self._sweeper, self._renewer):
+            if thread.is_alive():
+                thread.join()
+        self._resources.close()
+
+    def run(self, job: Job) -> None:
+        self._woken_at.pop(job, None)
+        if self._runtime.stopping.is_set():
+            return
+        with log_setup.about(job=f"{job.kind}:{job.subject}:{job.scope}".rstrip(":")):
+            try:
+                self._run(job)
+            except OperationalError as error:
+                log.warning("The job will be tried again when the database answers: %s", error.orig)
+
+    def _admit(self, job: Job) -> None:
+        mirror = self._runtime.settings.mirror_of(job.subject)
+        if job.kind not in _USE_THE_MIRROR or folder.has_refs(mirror):
+            self._lanes.run(job, (job.kind, job.subject), _PATIENCE_SECONDS)
+        elif queues.queue_of(job) == queues.LANDING:  # someone waits for this clone, so it starts now
+            self._lanes.run(job, (job.kind, job.subject), patience=0)
+        else:  # an installation on many repositories clones a few at a time
+            self._lanes.run(job, "first clones", patience=0)
+
+    def _run(self, job: Job) -> None:
+        database = self._runtime.database
+        with database.write() as tx:
+            lease = jobs.claim(tx, job, self._runtime.lease)
+        if lease is None:
+            return
+        self._held.add(lease)
+        try:
+            again_at, failed = self._handle(lease)
+            self._tally.add({**counters.JOB_RUNS.of(job.kind), **counters.JOB_FAILURES.of(job.kind, failed)})
+            with database.write() as tx:
+                jobs.release(tx, lease, again_at, failed=failed)
+        finally:
+            self._held.discard(lease)
+
+    def sweep(self) -> None:
+        with self._runtime.database.read() as tx:
+            due = jobs.ready(tx)
+        now = time.monotonic()
+        # A job that is still queued from the last sweep is not queued again straight away.
+        self._woken_at = {job: at for job, at in self._woken_at.copy().items() if now - at < _REWAKE_SECONDS}
+        for job in due:
+            if job not in self._woken_at:
+                self._woken_at[job] = now
+                try:
+                    queues.wake(self._celery, job)
+                except Exception:
+                    self._woken_at.clear()  # a broker that comes back has lost the earlier ones too
+                    raise
+
+    def _consume(self, name: str) -> None:
+        def run_job(kind: str, subject: int, scope: str) -> None:
+            self._admit(Job(JobKind(kind), subject, scope))
+
+        consumer = QueueConsumer(self._celery, name, queues.THREADS[name], {queues.TASK: run_job})
+        self._consumers[name] = consumer
+        consumer.start()
+        consumer.wait_until_ready(abandon=self._runtime.stopping)
+
+    def _handle(self, lease: jobs.Lease) -> tuple[datetime | None, bool]:
+        run = JobContext(self._runtime, lease)
+        try:
+            return HANDLERS[lease.job.kind](self._reconciler.before(run)), False
+        except Withheld as withheld:
+            dry_run.show_once(run, str(withheld))
+            return None, False
+        except OtherMode:
+            log.warning("%s waits: a newer worker has another STACKLAND_DRY_RUN. Restart this one", lease.job)
+        except LeaseLost:
+            log.warning("%s was taken over by another worker", lease.job)
+            return None, False
+        except RateLimited as error:
+            log.warning("%s waits: %s", lease.job, error)
+            return error.until, True
+        except (GitHubError, GitError, OperationalError) as error:
+            log.warning("%s will be tried again: %s", lease.job, error)
+        except Exception:
+            log.exception("%s failed, and will be tried again", lease.job)
+        return run.now() + backoff(lease.failures), True
+
+    def _catch_up(self) -> None:
+        """Anything may have happened on GitHub while no worker was up."""
+        with self._runtime.database.write() as tx:
+            dry_run.switch_to(tx, self._runtime.settings)
+            jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
+            jobs.schedule(tx, Job(JobKind.PRUNE), tx.now + pruning.FIRST_AFTER)
+            shards.forgive_silence(tx)
+            for repo in repos.active(tx):
+                jobs.schedule(tx, Job(JobKind.RESYNC, repo.id))
+                jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
+                jobs.schedule(tx, Job(JobKind.BACKFILL, repo.id))
+                requests.wake(tx, repo.id)
+                queue_candidates.read_again(tx, repo.id)
+
+    def _report(self) -> None:
+        """Shares what this process knows of GitHub's rate limit, and shows that it is at work."""
+        if (allowances := self._runtime.github.allowances()) != self._allowances:
+            with self._runtime.database.write() as tx:
+                gauges.note_allowances(tx, allowances)
+            self._allowances = allowances
+        health_file = self._runtime.settings.health_file
+        if health_file and all(consumer.connected for consumer in self._consumers.values()):
+            health_file.touch()
+
+    def _keep_renewing(self) -> None:
+        """Apart from the sweep, which can wait longer than a lease for the broker or its turn to write."""
+        failing = False
+        while not self._stopped.wait(self._runtime.settings.lease_seconds / _RENEWALS_PER_LEASE):
+            try:
+                if held := self._held.copy():
+                    with self._runtime.database.write(exclusive=False) as tx:
+                        jobs.renew(tx, held, self._runtime.lease)
+                failing = False
+            except Exception as error:
+                if not failing:
+                    log.warning("The leases could not be renewed, which will be tried again: %s", error)
+                failing = True
+
+    def _keep_sweeping(self) -> None:
+        reported, failing = -float("inf"), False
+        while True:
+            try:
+                for name, consumer in self._consumers.items():
+                    if not consumer.alive and not self._runtime.stopping.is_set():
+                        log.error("The worker for the %s queue has died, and is being started again", name)
+                        self._consume(name)
+                self.sweep()
+                if time.monotonic() - reported >= _REPORT_SECONDS:
+                    reported = time.monotonic()
+                    self._report()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    log.warning("The sweep failed, and will be tried again: %s", error)
+                failing = True
+            if self._stopped.wait(_SWEEP_SECONDS):
+                return

@@ -1,0 +1,1 @@
+"""Confirms commands with GitHub, and carries them out or hands them on."""

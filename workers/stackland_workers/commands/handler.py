@@ -1,0 +1,307 @@
+"""Carries out one command that GitHub has confirmed, or hands it to the job that does."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from stackland import log_setup
+from stackland.core.blockers import Blocker, Gate
+from stackland.core.checks.reports import CheckState
+from stackland.core.checks.results import reports_from
+from stackland.core.commands.parsing import (
+    AddLabels,
+    Cancel,
+    CherryPick,
+    Command,
+    Help,
+    Merge,
+    Mistake,
+    OperationCommand,
+    Rebase,
+    Refresh,
+    Retry,
+    Revert,
+    RunTests,
+    Status,
+    parse_command,
+)
+from stackland.core.commands.permissions import may_steer, permission_gate
+from stackland.core.config import BotConfig
+from stackland.core.merge.requests import ACTIVE, Request, Stop
+from stackland.core.outbox.reply_records import Ending, Reply
+from stackland.core.outbox.writes import Priority
+from stackland.core.repos.pulls import Post, Pull
+from stackland.core.stacks.layers import folder_of
+from stackland.core.suites.runs import with_own_checks
+from stackland.core.text.markdown import code, link, mention
+from stackland.core.triage.reruns import can_rerun
+from stackland.settings import Settings
+from stackland.store import operations, summaries
+from stackland.store.checks import checks
+from stackland.store.commands import commands
+from stackland.store.commands.commands import Handled
+from stackland.store.db.database import Tx
+from stackland.store.merge import requests
+from stackland.store.repos import pulls, timeline
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.repos.timeline import Event, EventKind
+from stackland.store.suites import suite_runs
+from stackland.store.suites.suite_runs import Ask
+from stackland.store.triage import reruns
+from stackland_workers.merge.queueing import place_of
+from stackland_workers.outbox.notify import Notifier, answer_key
+from stackland_workers.restore.reconciling import take_up
+from stackland_workers.suites.lifecycle import Lifecycle
+
+log = logging.getLogger(__name__)
+
+_MOST_IN_STATUS = 5
+
+
+def command_in(repo: StoredRepo, post: Post) -> Command | None:
+    return parse_command(post.body, repo.bot_names or BotConfig().bot_names)
+
+
+def _command_line(repo: StoredRepo, post: Post) -> str:
+    lines = post.body.splitlines()
+    return next((line for line in lines if command_in(repo, replace(post, body=line))), lines[0])
+
+
+@dataclass(frozen=True)
+class CommandHandler:
+    tx: Tx
+    repo: StoredRepo
+    notifier: Notifier
+    branch: str
+    writers: set[str]
+    settings: Settings
+
+    def handle(self, post: Post, command: Command, pull: Pull | None, told: Mapping[str, Reply]) -> Handled:
+        """`told` has the replies that it got before a restore, none of which ended it."""
+        replies = self.notifier.replies(post.number)
+        if pull and post.own_reactions:
+            self.notifier.note_merging_label(pull)
+        # Only its author or a writer can have edited it, so a `cancel` that is still there counts.
+        still_cancels = isinstance(command, Cancel) and isinstance(command_in(self.repo, post), Cancel)
+        if post.edited and not still_cancels:
+            return self._not_carried_out(
+                post, command, "The comment was edited, and anyone with write access can edit one."
+            )
+        if "CONFUSED" in post.own_reactions and not isinstance(command, Mistake):
+            return self._not_carried_out(
+                post, command, "The bot turned it down, and lost the reason in a restore."
+            )
+        if pull:
+            said = Event(
+                EventKind.COMMAND,
+                code(_command_line(self.repo, post), 1000),
+                post.created_at,
+                post.author,
+                post.url,
+            )
+            timeline.add(self.tx, self.repo.id, pull.number, said)
+        match command:
+            case Help():
+                self.notifier.answer(post, "+1", replies.help())
+            case Mistake():
+                self.notifier.answer(post, "confused", replies.mistake(post.author, command))
+            case AddLabels():
+                self._operation(post, command)
+            case _ if pull is None:
+                self.notifier.answer(post, "confused", replies.not_a_pull(post.author))
+            case Status():
+                known = requests.for_pull(self.tx, self.repo.id, post.number, _MOST_IN_STATUS)
+                shown = [request for request in known if request.state in ACTIVE] or known[:1]
+                self.notifier.answer(post, "+1", replies.status(post.number, list(map(self._in_full, shown))))
+            case Refresh() if pull:
+                summaries.ask_for_refresh(self.tx, self.repo.id, pull.number, pull.head)
+                self.notifier.react(post, "+1", Priority.CHATTER)
+            case Retry() if pull:
+                self._retry(post, pull)
+            case RunTests(suite) if pull:
+                self._test(post, pull, suite)
+            case Rebase() if pull and not may_steer(
+                post.author, pull.author, is_writer=post.author in self.writers
+            ):
+                self._turn_away(
+                    post, command, "Only its author, or someone with write access, can rebase it."
+                )
+            case Revert() | CherryPick() if post.author not in self.writers:
+                self._turn_away(post, command, f"`{command.kind}` needs write access.")
+            case Revert() if pull:
+                self._operation(post, command, self._branch_of(pull))
+            case Rebase() | CherryPick():
+                self._operation(post, command)
+            case Merge() if pull:
+                return self._merge(post, pull, command, told)
+            case Cancel() if pull:
+                return self._cancel(post, pull)
+        return Handled.ANSWERED
+
+    def skip(self, post: Post, command: Command, pull: Pull | None, ending: Ending) -> Handled:
+        """For one that had its answer before a restore."""
+        if ending is Ending.TOO_MANY:
+            return Handled.TOO_MANY
+        if pull and isinstance(command, Cancel) and "THUMBS_UP" in post.own_reactions:
+            # An answer on a lower pull request can go out before the merge has ended.
+            self._stop_merges(post, pull)
+            return Handled.CANCEL
+        return Handled.ANSWERED
+
+    def could_stop_a_merge(self, post: Post, pull: Pull | None) -> bool:
+        return (
+            pull is not None
+            and may_steer(post.author, pull.author, is_writer=post.author in self.writers)
+            and any(not request.stop for request in requests.active(self.tx, self.repo.id, [pull.number]))
+        )
+
+    def _not_carried_out(self, post: Post, command: Command, reason: str) -> Handled:
+        replies, step = self.notifier.replies(post.number), "Give the command again, in a new comment."
+        if isinstance(command, Merge):
+            body = replies.not_started(post.author, Blocker(Gate.COMMAND, None, reason, step))
+        else:
+            link_to_it = link("your command", post.url)
+            body = replies.say(f"{mention(post.author)}, {link_to_it} was not carried out. {reason} {step}")
+        self.notifier.sync_merging_label(post.number)
+        self.notifier.answer(post, "confused", body)
+        return Handled.ANSWERED
+
+    def _stop_merges(self, cancel: Post, pull: Pull) -> list[Request]:
+        active = requests.active(self.tx, self.repo.id, [pull.number])
+        targets = [request for request in active if request.commanded_at <= cancel.created_at]
+        for request in targets:
+            requests.ask_to_stop(self.tx, self.repo.id, request, Stop(cancel.author))
+        return targets
+
+    def _in_full(self, request: Request) -> Request:
+        if not (place := place_of(self.tx, self.repo.id, request)):
+            return request
+        return replace(request, blockers=(*place, *(b for b in request.blockers if b.gate is not Gate.QUEUE)))
+
+    def _branch_of(self, pull: Pull) -> str:
+        """Where it lands. The lander asks the config again."""
+        elsewhere = not folder_of(pull) and self.repo.features.allows(pull.base_branch)
+        return pull.base_branch if elsewhere else self.branch
+
+    def _operation(self, post: Post, command: OperationCommand, branch: str | None = None) -> None:
+        operations.create(
+            self.tx,
+            self.repo.id,
+            post.number,
+            command,
+            requester=post.author,
+            by_writer=post.author in self.writers,
+            command_url=post.url,
+            branch=branch,
+            accepted_at=post.created_at if isinstance(command, Rebase) else None,
+        )
+        self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
+
+    def _turn_away(self, post: Post, command: OperationCommand, reason: str) -> None:
+        blocker = Blocker(Gate.PERMISSION, post.number, reason, "Ask someone who has it.")
+        self.notifier.record(post.number, EventKind.REFUSED, reason)
+        self.notifier.answer(
+            post,
+            "confused",
+            self.notifier.replies(post.number).operation_failed(command.kind, post.author, blocker),
+        )
+
+    def _merge(self, post: Post, pull: Pull, command: Merge, told: Mapping[str, Reply]) -> Handled:
+        tx, repo = self.tx, self.repo
+        if blocker := permission_gate(command, post, pull.author, is_writer=post.author in self.writers):
+            self.notifier.record(pull.number, EventKind.REFUSED, blocker.reason)
+            self.notifier.answer(
+                post, "confused", self.notifier.replies(post.number).not_started(post.author, blocker)
+            )
+            return Handled.ANSWERED
+
+        # GitHub's reads can lag, so a command may show up after a later one.
+        later = commands.accepted_after(tx, repo.id, post, [pull.number])
+        if not later:
+            for earlier in requests.active(tx, repo.id, [pull.number]):
+                if earlier.pull == pull.number:
+                    requests.ask_to_stop(tx, repo.id, earlier, Stop(post.author, replaced=True))
+        deadline = post.created_at + timedelta(hours=repo.deadline_hours or BotConfig().merge_deadline_hours)
+        request = requests.create(
+            tx,
+            repo.id,
+            self._branch_of(pull),
+            post,
+            ghstack_folder=folder_of(pull),
+            command=command,
+            deadline=deadline,
+        )
+        with log_setup.about(request=request.id):
+            log.info("%s: the command at %s is request %d", repo.name, post.url, request.id)
+        take_up(tx, repo.id, request, told)
+        for other, how in later[:1]:
+            requests.ask_to_stop(tx, repo.id, request, Stop(other.author, replaced=how is Handled.MERGE))
+        self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
+        return Handled.MERGE
+
+    def _cancel(self, post: Post, pull: Pull) -> Handled:
+        tx, repo, replies = self.tx, self.repo, self.notifier.replies(post.number)
+        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
+            self.notifier.answer(post, "confused", replies.may_not(post.author, "cancel"))
+            return Handled.ANSWERED
+
+        targets = self._stop_merges(post, pull)
+        picks = [e for e in operations.open_on(tx, repo.id, pull.number) if isinstance(e.task, CherryPick)]
+        picks = [operation for operation in picks if operation.plan is None and post.author in self.writers]
+        if picks:
+            for operation in picks:
+                operations.end(tx, operation)
+            self.notifier.record(pull.number, EventKind.CANCELLED, "The cherry-pick was cancelled.")
+            body = replies.say("The cherry-pick is cancelled.")
+            self.notifier.answer(post, "+1", body, [operation.command_url for operation in picks])
+        elif not targets:
+            latest = next(iter(requests.for_pull(tx, repo.id, pull.number, 1)), None)
+            self.notifier.answer(post, "+1", replies.nothing_to_cancel(post.author, latest))
+        elif all(request.pull != pull.number for request in targets):
+            self.notifier.answer(post, "+1", replies.cancel_passed_on(post.author, [r.pull for r in targets]))
+        else:
+            self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
+        return Handled.CANCEL
+
+    def _test(self, post: Post, pull: Pull, typed: str | None) -> None:
+        """The job that chooses suites gives the answer, since only git knows what the change touches."""
+        replies, known = self.notifier.replies(post.number), self.repo.suite_names or ()
+        name = next((name for name in known if name.lower() == (typed or "").lower()), None)
+        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
+            self.notifier.answer(post, "confused", replies.may_not(post.author, "run its tests"))
+        elif not known or (typed and not name):
+            self.notifier.answer(post, "confused", replies.no_such_suite(post.author, typed, known))
+        else:
+            ask = Ask(name, post.author, post.created_at, post.author in self.writers, answer_key(post))
+            suite_runs.add_ask(self.tx, self.repo, pull.summary, ask)
+            self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
+
+    def _retry(self, post: Post, pull: Pull) -> None:
+        """For the pull requests below too, since a merge needs their checks as well."""
+        tx, repo, replies = self.tx, self.repo, self.notifier.replies(post.number)
+        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
+            self.notifier.answer(post, "confused", replies.may_not(post.author, "retry"))
+            return
+        stored = summaries.get(tx, repo.id, [pull.number]).get(pull.number)
+        stack = pulls.summaries(tx, repo.id, [*((stored and stored.below) or ()), pull.number])
+        logs = checks.logs(tx, repo.id, [member.head for member in stack.values()])
+        life = Lifecycle(tx, repo, self.settings)
+        names: dict[bool, list[str]] = {True: [], False: []}
+        for number, member in sorted(stack.items()):
+            current = reports_from(logs.get(member.head, ())).current if member.open else ()
+            runs = suite_runs.latest(tx, repo.id, number, member.head).values() if member.open else ()
+            own = {life.check(run): run for run in runs if run.stands}
+            current = with_own_checks(current, own, self.settings.app_id)
+            failed = [check for check in current if check.state is CheckState.FAILED]
+            for check in failed:
+                names[can_rerun(check) or check in own].append(
+                    f"#{number}: {link(code(check.name), check.url)}"
+                )
+                if check in own:
+                    ask = Ask(own[check].suite.name, post.author, post.created_at, accepts=False)
+                    suite_runs.add_ask(tx, repo, member, ask)
+            if again := list(filter(can_rerun, failed)):
+                reruns.ask(tx, repo.id, member.head, again, automatic=False)
+                summaries.wake(tx, repo.id, [number])
+        self.notifier.answer(post, "+1", replies.retrying(post.author, names[True], names[False]))

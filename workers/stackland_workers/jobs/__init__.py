@@ -1,0 +1,1 @@
+"""What every job runs on: Celery, leases and limits."""

@@ -1,0 +1,97 @@
+"""What a running job has to work with."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from stackland.github.app import GitHubApp
+from stackland.github.errors import Unavailable
+from stackland.settings import Settings
+from stackland.store.commands import dry_runs
+from stackland.store.db.database import Database, Job, Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos import repos
+from stackland.store.repos.repos import StoredRepo
+from stackland_workers.jobs.trunk_results import TrunkShards
+
+
+class LeaseLost(Exception):
+    """Another worker has taken the job over, so this one must change nothing more."""
+
+
+class OtherMode(LeaseLost):
+    """A dry run has begun or ended since this process started."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    settings: Settings
+    database: Database
+    github: GitHubApp
+    stopping: threading.Event = field(default_factory=threading.Event)
+    local_runner_token: str | None = field(default=None, repr=False)  # never leaves this process
+    trunk_shards: TrunkShards = field(default_factory=TrunkShards, repr=False)
+    started_at: datetime = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "started_at", self.database.clock())
+
+    @property
+    def lease(self) -> timedelta:
+        return timedelta(seconds=self.settings.lease_seconds)
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """One run of one job, under its lease."""
+
+    runtime: Runtime
+    lease: jobs.Lease
+    # Repositories' ids and the numbers in them whose stored work a restore may have brought back.
+    uncompared: frozenset[tuple[int, int]] = frozenset()
+
+    @property
+    def job(self) -> Job:
+        return self.lease.job
+
+    @property
+    def stopping(self) -> bool:
+        return self.runtime.stopping.is_set()
+
+    def now(self) -> datetime:
+        return self.runtime.database.clock()
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        with self.runtime.database.read() as tx:
+            yield tx
+
+    @contextmanager
+    def write(self) -> Iterator[Tx]:
+        with self.runtime.database.write() as tx:
+            if not jobs.holds(tx, self.lease):
+                raise LeaseLost
+            if bool(dry_runs.began_at(tx)) != self.runtime.settings.dry_run:
+                raise OtherMode
+            yield tx
+
+    def require_compared(self, repo_id: int, number: int) -> None:
+        if (repo_id, number) in self.uncompared:
+            raise Unavailable(f"the bot's own replies on #{number} could not be read since it started")
+
+    def renew(self, tx: Tx) -> None:
+        """Nobody can take the job over for a whole lease from now."""
+        jobs.renew(tx, [self.lease], self.runtime.lease)
+
+    def repo(self) -> StoredRepo | None:
+        """The job's repository, while the App is installed on it."""
+        with self.read() as tx:
+            repo = repos.get(tx, self.job.subject)
+        return repo if repo and repo.active else None
+
+
+def backoff(failures: int) -> timedelta:
+    """1, 2, 4… seconds, up to a minute."""
+    return timedelta(seconds=min(2 ** min(failures, 6), 60))

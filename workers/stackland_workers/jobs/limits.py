@@ -1,0 +1,68 @@
+"""Keeps one repository's slow jobs from using up a queue's threads.
+
+A job runs in a thread of its own, and its queue's thread waits for it only briefly. What bounds the
+number of threads is the job's *lane*: only so many jobs of a lane run at once, and the rest wait in it.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from stackland.store.db.database import Job
+
+log = logging.getLogger(__name__)
+
+WIDTH = 4
+
+
+@dataclass
+class _Lane:
+    running: int = 0
+    waiting: dict[Job, None] = field(default_factory=dict)  # a set, in order
+
+
+class Lanes:
+    def __init__(self, run: Callable[[Job], None]) -> None:
+        self._run = run
+        self._lanes: dict[Hashable, _Lane] = {}
+        self._changed = threading.Condition()
+
+    def run(self, job: Job, lane: Hashable, patience: float) -> None:
+        """Returns when the job has ended or `patience` has, and at once if the lane is full."""
+        with self._changed:
+            found = self._lanes.setdefault(lane, _Lane())
+            if found.running >= WIDTH:
+                found.waiting[job] = None
+                return
+            ended = threading.Event()
+            # A daemon, so that a clone which outlasts the time to stop does not keep the process.
+            threading.Thread(target=self._work, args=(job, lane, ended), name="job", daemon=True).start()
+            found.running += 1
+        ended.wait(patience)
+
+    def wait_until_empty(self, seconds: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._lanes, seconds)
+
+    def _work(self, first: Job, lane: Hashable, ended: threading.Event) -> None:
+        job: Job | None = first
+        while job:
+            try:
+                self._run(job)
+            except Exception:
+                log.exception("%s could not be run, and will be tried again", job)
+            job = self._next(lane)
+            ended.set()
+
+    def _next(self, lane: Hashable) -> Job | None:
+        with self._changed:
+            found = self._lanes[lane]
+            if job := next(iter(found.waiting), None):
+                del found.waiting[job]
+                return job
+            found.running -= 1
+            if not found.running:
+                del self._lanes[lane]
+                self._changed.notify_all()
+            return None

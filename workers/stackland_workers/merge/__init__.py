@@ -1,0 +1,1 @@
+"""Takes a `merge` request from its evaluation to its push."""

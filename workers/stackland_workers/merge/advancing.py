@@ -1,0 +1,292 @@
+"""Evaluates one request, and acts on the decision."""
+
+import logging
+from datetime import timedelta
+
+from stackland.core.blockers import Blocker, Effect, Gate
+from stackland.core.commands.parsing import Cancel, Rebase, parse_command
+from stackland.core.commands.permissions import found_commands
+from stackland.core.merge import decide
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.requests import PendingPush, Pin, Request, Stop
+from stackland.core.outbox.reply_records import anchor_in
+from stackland.core.outbox.writes import Label
+from stackland.core.replies.dry_run import would_have
+from stackland.core.text.markdown import code, pull_list
+from stackland.git.errors import GitError, MirrorError
+from stackland.github.errors import Declined, GitHubError, RateLimited
+from stackland.store import operations, summaries
+from stackland.store.checks import checks
+from stackland.store.commands import commands
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import candidates, requests
+from stackland.store.repos import freezes, pulls, reviews
+from stackland.store.triage import reruns
+from stackland_workers.jobs.context import LeaseLost
+from stackland_workers.labels.wake import wake_tags
+from stackland_workers.merge.evaluation import Evaluation, evaluate
+from stackland_workers.merge.news import Bookmark, bookmark, has_news
+from stackland_workers.merge.pushing import TELL_AFTER
+from stackland_workers.merge.queueing import Queued, join, leave_if_blocked, place_of
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.restore.reconciling import end_if_answered
+from stackland_workers.restore.unannounced import finish_landings
+from stackland_workers.stacks.reading import OverLimit, TrunkChanged
+from stackland_workers.stacks.unsettled import Unsettled
+
+log = logging.getLogger(__name__)
+
+_CANCEL_ANSWERED_WITHIN = timedelta(seconds=30)
+_UNSEEN_CANCEL_HOLDS = timedelta(minutes=1)
+
+
+def advance(workspace: Workspace, request: Request, results_mark: int) -> PendingPush | Queued | None:
+    """If the request may land: the candidate that it recorded, or its place in the queue."""
+    run = workspace.run
+    if request.stop:
+        with run.write() as tx:
+            workspace.outcomes(tx, request).stop(request.stop)
+        return None
+    try:
+        run.require_compared(workspace.stored.id, request.pull)
+        with run.read() as tx:
+            began = bookmark(tx)
+        evaluation = evaluate(workspace, request)
+        if end_if_answered(workspace, request, (post for pull in evaluation.pulls for post in pull.posts)):
+            return None
+        decision = evaluation.decision
+        if isinstance(decision, decide.AlreadyLanded) and _finish_own_landing(
+            workspace, request, decision.sha
+        ):
+            return None
+        with run.write() as tx:
+            return _act(tx, workspace, request, evaluation, results_mark, began)
+    except LeaseLost:
+        raise
+    except Exception as error:
+        # Whatever went wrong with this request, those behind it get their turn.
+        with run.write() as tx:
+            _recover(tx, workspace, request, error)
+        return None
+
+
+def _finish_own_landing(workspace: Workspace, request: Request, sha: str) -> bool:
+    """A restore may have lost all record of this request's push. Returns whether that has ended it."""
+    run = workspace.run
+    with run.read() as tx:
+        if Notifier(tx, workspace.stored, run.runtime.settings).has_announced(request.pull, sha):
+            return False
+    if not finish_landings(workspace, request.branch, [sha], ends=anchor_in(request.command_url)):
+        return False
+    with run.write() as tx:
+        workspace.outcomes(tx, request).announced_late(sha)
+    return True
+
+
+def _undone_since_command(request: Request, evaluation: Evaluation) -> str | None:
+    """A command lands a change once, even if a restore has lost the record of that."""
+    for layer in evaluation.layers:
+        landing, revert = layer.standing.landing, layer.standing.revert
+        if landing and revert and request.commanded_at <= landing.committed_at < revert.committed_at:
+            return f"#{layer.pull.number} landed after the command, and {revert.sha} has reverted it since."
+    return None
+
+
+def _act(
+    tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation, results_mark: int, began: Bookmark
+) -> PendingPush | Queued | None:
+    if requests.get(tx, request.id).ended_at:  # by its rebase, during the evaluation
+        return None
+    repo, outcomes = workspace.stored, workspace.outcomes(tx, request)
+    pulls.remember(tx, repo.id, [pull.summary for pull in evaluation.pulls])
+    for pull in evaluation.pulls:
+        reviews.remember(tx, repo.id, pull.number, pull.reviews)
+    posts = [post for pull in evaluation.pulls for post in pull.posts]
+    # A request that was taken up after a restore can be older than `commands_since`, as can its `cancel`.
+    since = min(repo.commands_since or request.commanded_at, request.commanded_at)
+    if commands.add_read(tx, repo.id, found_commands(posts, since)):
+        jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+    for layer in evaluation.layers:
+        if layer.standing.landing and layer.standing.revert:
+            outcomes.reverted(layer.pull.number, layer.standing.landing.sha)
+    if not isinstance(evaluation.decision, decide.Land):
+        _store_checks(tx, repo.id, evaluation, results_mark)
+    if set(evaluation.sevs) != {sev for sev in freezes.open_sevs(tx, repo.id) if sev.blocking}:
+        jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
+
+    match evaluation.decision:
+        case decide.AlreadyLanded(sha):
+            outcomes.already_landed(sha)
+        case decide.Cancel(reason):
+            outcomes.cancel(reason)
+        case decide.Refuse(blockers):
+            outcomes.refuse(
+                (*blockers, *(place_of(tx, repo.id, request) if tx.now >= request.deadline else ()))
+            )
+        case decide.Wait() | decide.Land() if undone := _undone_since_command(request, evaluation):
+            outcomes.cancel(undone)
+        case decide.Wait(pins) | decide.Land(pins) if stop := _stop(
+            tx, repo.id, request, [p.pull for p in pins]
+        ):
+            outcomes.stop(stop)
+        case decide.Wait(pins, blockers, until):
+            # Only a lost webhook makes this timer matter, and a long wait must not eat the rate limit.
+            soonest = timedelta(seconds=workspace.run.runtime.settings.recheck_seconds)
+            recheck = min(max((tx.now - max(pin.seen_at for pin in pins)) / 4, soonest), soonest * 8)
+            leave_if_blocked(tx, repo.id, request, pins, blockers)
+            outcomes.wait(pins, blockers, min(until, tx.now + recheck))
+            _set_going(tx, workspace, request, evaluation)
+            _pass_to_summaries(tx, repo.id, request, evaluation, blockers)
+            # Results that came in during the evaluation were not yet known to matter.
+            arrived = checks.since(tx, repo.id, [pin.change.head for pin in pins], results_mark)
+            requests.note_results(tx, repo.id, [result for result in arrived if not result.read_afresh])
+        case decide.Land(pins) if has_unanswered_cancel(tx, workspace, [pin.pull for pin in pins]):
+            requests.pin(tx, repo.id, request, pins)
+            reason = "A `cancel` on it has yet to be answered."
+            waiting = Blocker(Gate.COMMAND, request.pull, reason, effect=Effect.PENDING)
+            requests.wait(tx, request, (waiting,), tx.now + _CANCEL_ANSWERED_WITHIN)
+        case decide.Land(pins) if evaluation.needs:
+            _add_labels(tx, workspace, request, evaluation)
+            return _queue(tx, workspace, request, evaluation, pins, evaluation.needs)
+        case decide.Land(pins) if has_news(tx, workspace, request, evaluation.pulls, evaluation.bot, began):
+            requests.pin(tx, repo.id, request, pins)
+            requests.wait(tx, request, request.blockers, min(request.commanded_at, tx.now))
+        case decide.Land(pins):
+            _add_labels(tx, workspace, request, evaluation)
+            candidate = candidates.record(tx, repo.id, request, evaluation.base, evaluation.landings)
+            outcomes.start_landing(pins, candidate)
+            return candidate
+    return None
+
+
+def _queue(
+    tx: Tx,
+    workspace: Workspace,
+    request: Request,
+    evaluation: Evaluation,
+    pins: tuple[Pin, ...],
+    needs: Needs,
+) -> Queued | None:
+    settings, outcomes = workspace.run.runtime.settings, workspace.outcomes(tx, request)
+    if settings.dry_run:
+        outcomes.withheld(would_have(f"put {pull_list([pin.pull for pin in pins])} in the merge queue."))
+        return None
+    entry = join(tx, workspace.stored.id, request, evaluation.landings, needs)
+    # It is read afresh before it lands, so this timer only makes up for a lost webhook sooner.
+    outcomes.queued(pins, min(request.deadline, tx.now + timedelta(seconds=settings.recheck_seconds * 8)))
+    return Queued(entry, evaluation.base, evaluation.landings, evaluation.bot, tuple(evaluation.pulls))
+
+
+def _set_going(tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation) -> None:
+    """Starts what a waiting request waits for."""
+    repo = workspace.stored
+    if evaluation.awaits_rebase:
+        if operations.of_request(tx, repo.id, request.pull, request.id) is None:
+            operations.create(
+                tx,
+                repo.id,
+                request.pull,
+                Rebase(request.rebase_onto or ""),
+                requester=request.requester,
+                command_url=request.command_url,
+                request_id=request.id,
+                accepted_at=request.commanded_at,
+            )
+    elif request.force_reason is None:
+        _add_labels(tx, workspace, request, evaluation)
+        evaluation.suites.start(tx, workspace, request.id, evaluation.layers)
+        for pull in evaluation.pulls:
+            wake_tags(tx, repo, pull.summary)
+
+
+def _add_labels(tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation) -> None:
+    notifier = Notifier(tx, workspace.stored, workspace.run.runtime.settings)
+    for label in evaluation.labels if request.force_reason is None else ():
+        notifier.put(request.pull, f"request:{request.id}:{label}", Label(label, True), always=True)
+
+
+def _store_checks(tx: Tx, repo_id: int, evaluation: Evaluation, results_mark: int) -> None:
+    for pull in evaluation.pulls:
+        if pull.open and pull.reports and checks.correct(tx, repo_id, pull.head, pull.reports, results_mark):
+            summaries.wake(tx, repo_id, [pull.number])
+
+
+def _pass_to_summaries(
+    tx: Tx, repo_id: int, request: Request, evaluation: Evaluation, blockers: tuple[Blocker, ...]
+) -> None:
+    """They judge the failures and start the re-runs, and wake the request when a verdict changes."""
+    again = {blocker.rerun for blocker in blockers if blocker.rerun}
+    for pull in evaluation.pulls:
+        reruns.ask(
+            tx, repo_id, pull.head, [check for check in pull.checks if check.run_id in again], automatic=True
+        )
+    held = {blocker.pull for blocker in blockers if blocker.pull and blocker.gate is Gate.CHECK}
+    summaries.wake(tx, repo_id, held)
+    stored = summaries.get(tx, repo_id, held)
+    if any(summary.verdicts and summary.revision != evaluation.revisions[n] for n, summary in stored.items()):
+        requests.wake(tx, repo_id, [request.id])
+
+
+def _stop(tx: Tx, repo_id: int, request: Request, numbers: list[int]) -> Stop | None:
+    """A stop that came during the evaluation, or on a lower pull request before the stack was known."""
+    if stop := requests.get(tx, request.id).stop:
+        return stop
+    by = commands.first_cancel_since(tx, repo_id, numbers, request.commanded_at)
+    return Stop(by) if by else None
+
+
+def has_unanswered_cancel(tx: Tx, workspace: Workspace, numbers: list[int]) -> bool:
+    """One that GitHub does not show may be on its way, or forged or deleted, so it counts for a while."""
+    repo = workspace.stored
+    return any(
+        isinstance(parse_command(item.post.body, repo.bot_names or ()), Cancel)
+        for item in commands.unhandled(tx, repo.id, numbers)
+        if not item.unseen or tx.now < item.received_at + _UNSEEN_CANCEL_HOLDS
+    )
+
+
+def _recover(tx: Tx, workspace: Workspace, request: Request, error: Exception) -> None:
+    if requests.get(tx, request.id).ended_at:
+        return
+    outcomes = workspace.outcomes(tx, request)
+    if isinstance(error, TrunkChanged):
+        outcomes.cancel(
+            f"{code(request.branch)} is no longer the default branch, or one that the config allows."
+        )
+        return
+    if isinstance(error, OverLimit):
+        outcomes.refuse((error.blocker,))
+        return
+    if isinstance(error, Declined):
+        reason = f"The bot could not look up what it needs: {code(str(error), 600)}"
+        outcomes.refuse((Blocker(Gate.GITHUB, None, reason, "An admin should check the App's permissions."),))
+        return
+
+    blocker = error.waiting if isinstance(error, Unsettled) else _trouble(workspace, request, error)
+    same_trouble = [known.gate for known in request.blockers] == [blocker.gate]
+    since = request.unsettled_since if request.unsettled_since and same_trouble else tx.now
+    lasted = tx.now - since
+    if tx.now >= request.deadline:
+        outcomes.refuse((decide.deadline_passed(request), blocker))
+    elif isinstance(error, Unsettled) and lasted >= error.patience:
+        outcomes.refuse((error.refusal,))
+    else:
+        pause = min(max(lasted / 2, timedelta(seconds=1)), timedelta(minutes=1))
+        until = error.until if isinstance(error, RateLimited) else tx.now + pause
+        outcomes.postpone(blocker, min(until, request.deadline), since, tell=lasted >= TELL_AFTER)
+
+
+def _trouble(workspace: Workspace, request: Request, error: Exception) -> Blocker:
+    if isinstance(error, GitHubError | GitError):
+        log.warning("%s: request %d could not be evaluated: %s", workspace.repo.name, request.id, error)
+        local = isinstance(error, MirrorError)
+        subject = (
+            "The bot's own copy of the repository could not be used" if local else "GitHub could not be read"
+        )
+        reason = f"{subject}: {code(str(error), 600)}"
+    else:
+        log.error("%s: request %d could not be evaluated", workspace.repo.name, request.id, exc_info=error)
+        reason = f"The bot ran into an internal error, {code(type(error).__name__)}. Its log has the details."
+    return Blocker(Gate.GITHUB, None, reason, effect=Effect.PENDING)

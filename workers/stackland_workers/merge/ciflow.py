@@ -1,0 +1,35 @@
+"""The `ciflow/…` labels that a request adds, and the jobs that it then waits for."""
+
+from stackland.core.checks.workflows import started_by_tag
+from stackland.core.config import BotConfig
+from stackland.core.labels.labelling import CIFLOW, is_ciflow
+from stackland.core.merge.snapshot import Flow
+from stackland.core.repos.pulls import Pull
+from stackland.store.repos import tags
+from stackland_workers.repos.workspace import Workspace
+
+
+def missing_labels(bot: BotConfig, top: Pull) -> list[str]:
+    present = {label.lower() for label in top.labels}
+    return [label for label in bot.merge_labels if label.lower() not in present]
+
+
+def flows_of(workspace: Workspace, bot: BotConfig, pull: Pull, *, is_top: bool) -> tuple[Flow, ...]:
+    labels = list(filter(is_ciflow, [*pull.labels, *(missing_labels(bot, pull) if is_top else ())]))
+    if not labels:
+        return ()
+    with workspace.run.read() as tx:
+        known = tags.of_pull(tx, workspace.stored.id, pull.number)
+    files = workspace.workflow_files(pull.head)  # a tag runs the workflows of its own commit
+    suites = {f"{CIFLOW}{suite.name}".lower() for suite in bot.suites}
+    flows = []
+    for label in labels:
+        workflows = started_by_tag(files, f"{label}/{pull.number}")
+        tag = known.get(label)
+        if not workflows and label.lower() in suites and label in pull.labels:
+            continue  # the suite's own check speaks for it
+        if tag and tag.sha == pull.head and label in pull.labels:
+            flows.append(Flow(label, workflows or None, tag.pushed_at, tag.obstacle))
+        else:
+            flows.append(Flow(label, workflows or None))
+    return tuple(flows)

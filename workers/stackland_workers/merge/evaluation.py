@@ -1,0 +1,260 @@
+"""Gathers a fresh snapshot for a request, tries its commits on the trunk, and gets the decision."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from stackland.core.checks.workflows import explain_silence
+from stackland.core.config import BotConfig
+from stackland.core.config.policy import Policy
+from stackland.core.labels.labelling import has_release_label
+from stackland.core.merge.decide import AlreadyLanded, Cancel, Decision, Land, decide
+from stackland.core.merge.gates.checks import says_nothing_of_the_code
+from stackland.core.merge.gates.queue import Needs, needs_of
+from stackland.core.merge.gates.reviews import differences
+from stackland.core.merge.landing_commits import landing_of, plan_picks
+from stackland.core.merge.requests import Landing, Request
+from stackland.core.merge.snapshot import PullFacts, Snapshot, Triage
+from stackland.core.repos.branch_rules import BranchRules, Kind
+from stackland.core.repos.commits import Change
+from stackland.core.repos.freezes import BLOCKING_LABEL, SEV_LABEL, Sev
+from stackland.core.repos.pulls import Pull, Push
+from stackland.core.stacks.layers import Layer
+from stackland.core.triage.verdicts import EXCUSED, is_fresh
+from stackland.git.contributions import upkeep_commits
+from stackland.git.replay import same_change
+from stackland.github.repository import RepoClient
+from stackland.github.transport import both
+from stackland.store import operations, outbox, summaries
+from stackland.store.triage import reruns
+from stackland_workers.merge.ciflow import flows_of, missing_labels
+from stackland_workers.merge.past import Past
+from stackland_workers.merge.policy import people_for, policy_for
+from stackland_workers.merge.suites import SuiteNeeds, with_suites
+from stackland_workers.merge.trial import try_on_trunk
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.parents import MOST_COMMITS, without_parents
+from stackland_workers.stacks.reading import Stack, read_stack
+from stackland_workers.stacks.targets import other_targets, starting_point
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    decision: Decision
+    layers: tuple[Layer, ...]
+    base: str
+    revisions: Mapping[int, int]  # of the verdicts that it went by
+    landings: tuple[Landing, ...] = ()  # only when the decision is to land
+    suites: SuiteNeeds = field(default_factory=SuiteNeeds)
+    labels: tuple[str, ...] = ()  # that `merge` adds, and the top pull request lacks
+    sevs: tuple[Sev, ...] = ()
+    awaits_rebase: bool = False
+    needs: Needs | None = None  # only when it is to land through the queue
+    bot: BotConfig = field(default_factory=BotConfig)
+
+    @property
+    def pulls(self) -> list[Pull]:
+        return [layer.pull for layer in self.layers]
+
+
+def evaluate(workspace: Workspace, request: Request) -> Evaluation:
+    with workspace.run.read() as tx:  # before the stack, which may still be the old one otherwise
+        rebase = operations.of_request(tx, workspace.stored.id, request.pull, request.id)
+    awaits_rebase = request.rebase_onto is not None and not (rebase and rebase.ended_at)
+    stack, branch = both(
+        partial(read_stack, workspace, request), partial(_read_branch, workspace.github, request.branch)
+    )
+    rules, rewrites = branch
+    config = workspace.config_at(stack.default_tip)
+    stack, suites = with_suites(workspace, stack, () if config.problems else config.bot.suites)
+    past = Past(workspace, stack, request.branch, rewrites)
+    policy = policy_for(workspace, config, rules, stack)
+    request, snapshot = _snapshot(past, request, policy, awaits_rebase=awaits_rebase)
+    evaluation = _evaluate(
+        workspace,
+        request,
+        stack,
+        replace(
+            snapshot, awaits_rebase=awaits_rebase, suite_blockers=() if awaits_rebase else suites.blockers
+        ),
+    )
+    labels = tuple(missing_labels(config.bot, stack.top.pull))
+    return replace(evaluation, suites=suites, labels=labels, sevs=snapshot.sevs, awaits_rebase=awaits_rebase)
+
+
+def _read_branch(github: RepoClient, branch: str) -> tuple[BranchRules, list[Push]]:
+    return both(partial(github.branch_rules.read, branch), partial(github.force_pushes, branch))
+
+
+def _evaluate(workspace: Workspace, request: Request, stack: Stack, snapshot: Snapshot) -> Evaluation:
+    now = workspace.run.now()
+    revisions = {entry.number: entry.triage.revision for entry in snapshot.entries}
+
+    # Decided twice, because the commits' messages record what the first decision skips.
+    decision = decide(request, snapshot, now)
+    if isinstance(decision, Cancel | AlreadyLanded) or not _is_buildable(snapshot):
+        assert not isinstance(decision, Land), "a stack that cannot be built always has a blocker"
+        return Evaluation(decision, stack.layers, stack.tip, revisions)
+    skipped = decision.skipped if isinstance(decision, Land) else {}
+    picks = plan_picks(request, snapshot, skipped, workspace.run.runtime.github.committer, now)
+    commits, trial = try_on_trunk(workspace, stack.tip, snapshot, picks)
+    decision = decide(request, replace(snapshot, trial=trial), now)
+    if not isinstance(decision, Land):
+        return Evaluation(decision, stack.layers, stack.tip, revisions)
+    landings = tuple(
+        _with_notes(landing_of(entry, snapshot, decision, pick, sha), entry, snapshot)
+        for entry, pick, sha in zip(snapshot.entries, picks, commits, strict=True)
+    )
+    bot = snapshot.policy.config.bot
+    needs = needs_of(snapshot) if bot.landing == "queue" and request.force_reason is None else None
+    return Evaluation(decision, stack.layers, stack.tip, revisions, landings, needs=needs, bot=bot)
+
+
+def _with_notes(landing: Landing, entry: PullFacts, snapshot: Snapshot) -> Landing:
+    return replace(landing, notes=differences(entry, landing.approvers, snapshot.repo))
+
+
+def _snapshot(
+    past: Past, request: Request, policy: Policy, *, awaits_rebase: bool
+) -> tuple[Request, Snapshot]:
+    """Also gives the request its pins, if this is its first evaluation."""
+    workspace, stack, github = past.workspace, past.stack, past.workspace.github
+    triages = _triages(workspace, request, [layer.pull for layer in stack.layers])
+    entries = tuple(
+        _entry(past, policy, layer, layer.change, triages[layer.pull.number], awaits_rebase=awaits_rebase)
+        for layer in stack.layers
+        if layer.change and not layer.standing.landed_as
+    )
+    start = starting_point(stack) if request.pins is None and request.rebase_onto != request.branch else None
+    landed, retargeted = stack.landed, frozenset[int]()
+    if request.pins is None:
+        request = replace(request, pins=past.pins_at_command(request, entries))
+        retargeted = past.retargeted_since(request, entries)
+        landed |= _landed_elsewhere(workspace, request, stack)
+
+    with ThreadPoolExecutor(thread_name_prefix="github") as pool:  # one round of calls
+        frozen_by = pool.submit(github.issues.labelled, [SEV_LABEL, BLOCKING_LABEL])
+        unknown = pool.submit(github.branch_rules.unknown_owners, stack.tip) if policy.code_owners else None
+        neighbours = pool.submit(github.branches_at, start) if start else None
+        pushed = [entry.layer.pull for entry in entries] if policy.branch_rules.of(Kind.LAST_PUSH) else []
+        logs = [pool.submit(past.log, pull, pull.created_at) for pull in pushed]
+        people = people_for(workspace, policy, request.requester, entries)
+    if unknown:
+        policy = replace(policy, unknown_owners=unknown.result())
+    if logs:
+        entries = tuple(
+            replace(entry, last_pusher=past.last_pusher(entry.layer.pull, entry.change, log.result()))
+            for entry, log in zip(entries, logs, strict=True)
+        )
+    others = (
+        other_targets(workspace, policy.config, past.trunk, stack, neighbours.result()) if neighbours else ()
+    )
+    changed, rewritten = _changed(past, request, entries)
+    snapshot = Snapshot(
+        repo=workspace.repo,
+        trunk=request.branch,
+        policy=policy,
+        people=people,
+        top=stack.top,
+        layers=stack.layers,
+        naming_blockers=stack.naming_blockers,
+        entries=entries,
+        changed_since_command=changed,
+        rewritten_since_command=rewritten,
+        retargeted_since_command=retargeted,
+        landed_pins=landed,
+        sevs=tuple(Sev(issue.number, issue.title, blocking=True) for issue in frozen_by.result()),
+        other_targets=others,
+    )
+    return request, snapshot
+
+
+def _triages(workspace: Workspace, request: Request, pulls: Sequence[Pull]) -> dict[int, Triage]:
+    """The summaries' verdicts. Reading logs is their work, so that no landing waits behind a download."""
+    repo_id, by_number = workspace.stored.id, {pull.number: pull for pull in pulls}
+    triages = dict.fromkeys(by_number, Triage())
+    with workspace.run.read() as tx:
+        for number, stored in summaries.get(tx, repo_id, by_number).items():
+            head = by_number[number].head
+            verdicts = stored.verdicts if stored.head == head else {}
+            excuse = any(verdict.category in EXCUSED for verdict in verdicts.values())
+            fresh = is_fresh(stored.judged_at, request.accepted_at, tx.now, excuse=excuse)
+            asked = reruns.of_commit(tx, repo_id, head) if verdicts else ()
+            triages[number] = Triage(verdicts, fresh, asked, stored.revision)
+    return triages
+
+
+def _entry(
+    past: Past, policy: Policy, layer: Layer, change: Change, triage: Triage, *, awaits_rebase: bool
+) -> PullFacts:
+    workspace, mirror, pull = past.workspace, past.workspace.mirror, layer.pull
+    paths = tuple(mirror.changed_paths(change))
+    commits = mirror.commits_between(change.base, change.head, MOST_COMMITS) or [mirror.commit(change.head)]
+    silent = says_nothing_of_the_code(pull.checks, policy.config.bot)
+    return PullFacts(
+        layer,
+        change,
+        paths,
+        tuple(commits),
+        past.outdated_reviews(pull, change, awaits_rebase=awaits_rebase) | past.own_approvals(pull, change),
+        explain_silence(workspace.workflow_files(past.stack.tip), pull.base_branch, paths)
+        if silent
+        else None,
+        triage,
+        flows_of(workspace, policy.config.bot, pull, is_top=layer is past.stack.top),
+        policy.config.bot.require_release_label and _labels_coming(workspace, pull.number),
+        upkeep=upkeep_commits(mirror, layer.orig, commits, paths),
+    )
+
+
+def _labels_coming(workspace: Workspace, number: int) -> bool:
+    """GitHub was read first, so a label that was sent since then counts too."""
+    with workspace.run.read() as tx:
+        asked = any(
+            operation.task.kind == "label"
+            for operation in operations.open_on(tx, workspace.stored.id, number)
+        )
+        return asked or has_release_label(outbox.labels_under_way(tx, workspace.stored.id, number))
+
+
+def _landed_elsewhere(workspace: Workspace, request: Request, stack: Stack) -> set[int]:
+    """Of the pull requests that were in the stack at the command and are not now, those that landed."""
+    gone = set(request.pulls) - {layer.pull.number for layer in stack.layers}
+    if not gone:
+        return set()
+    pulls = workspace.github.pulls.read(gone, posts_since=workspace.run.now()).pulls
+    standings = workspace.standings(request.branch, stack.tip, list(pulls.values()))
+    return {number for number, standing in standings.items() if standing.landed_as}
+
+
+def _changed(
+    past: Past, request: Request, entries: Sequence[PullFacts]
+) -> tuple[frozenset[int], frozenset[int]]:
+    """Those that differ from their pins, and among them those that a rewrite of the trunk has changed."""
+    workspace, pinned = past.workspace, {pin.pull: pin.change for pin in request.pins or ()}
+    moved = [(e, pinned[e.number]) for e in entries if e.number in pinned and pinned[e.number] != e.change]
+    lost = workspace.fetch_commits({old.head for _, old in moved})
+
+    def is_same(entry: PullFacts, old: Change) -> bool:
+        """A rebase also drops the commits of a parent that has landed."""
+        return same_change(workspace.mirror, old, entry.change) or same_change(
+            workspace.mirror, without_parents(workspace, entry.change.base, entry.number, old), entry.change
+        )
+
+    changed = [(entry, old) for entry, old in moved if old.head in lost or not is_same(entry, old)]
+    rewritten = (
+        entry.number
+        for entry, old in changed
+        if old.head == entry.change.head
+        and entry.layer.pull.base_branch == past.trunk
+        and not workspace.mirror.is_ancestor(old.base, past.stack.tip)
+    )
+    return frozenset(entry.number for entry, _ in changed), frozenset(rewritten)
+
+
+def _is_buildable(snapshot: Snapshot) -> bool:
+    """Building part of a stack, or one that is out of order, would report conflicts that are not there."""
+    return not snapshot.naming_blockers and all(
+        layer.in_step and (layer.change or layer.standing.landed_as) for layer in snapshot.layers
+    )

@@ -1,0 +1,96 @@
+"""Reads what a branch asks of a landing, and who the people in its rules are."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+from stackland.core.blockers import Blocker
+from stackland.core.config import Config
+from stackland.core.config.codeowners import CODEOWNERS_FILES, parse_codeowners
+from stackland.core.config.policy import People, Policy, RequiredCheck
+from stackland.core.merge.gates.commit_rules import FILE_RULES, NewCommit
+from stackland.core.merge.gates.push_rules import binding_reverts, push_gate
+from stackland.core.merge.gates.reviews import names_to_look_up
+from stackland.core.merge.snapshot import PullFacts
+from stackland.core.repos.branch_rules import BranchRules, Kind
+from stackland.git.mirror import Mirror
+from stackland.git.trees import printable
+from stackland.github.transport import at_once, both
+from stackland_workers.merge.hidden_apps import with_hidden_runs
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.reading import Stack
+
+
+def policy_for(workspace: Workspace, config: Config, rules: BranchRules, stack: Stack) -> Policy:
+    policy = _policy(workspace, config, rules)
+    policy = replace(policy, required_checks=_required_checks(workspace, policy.branch_rules, stack))
+    if not policy.branch_rules.of(Kind.CODE_OWNERS):
+        return policy
+    files = (workspace.mirror.read_file(stack.tip, path) for path in CODEOWNERS_FILES)
+    data = next((data for data in files if data is not None), None)
+    return policy if data is None else replace(policy, code_owners=parse_codeowners(data))
+
+
+def people_for(workspace: Workspace, policy: Policy, requester: str, entries: Sequence[PullFacts]) -> People:
+    """One round of calls."""
+    github, restricted = workspace.github, policy.branch_rules.of(Kind.PUSHERS)
+    reviewers = {review.author for entry in entries for review in entry.layer.pull.reviews}
+    names = {name for entry in entries for name in names_to_look_up(entry, policy)}
+    names |= {name.lower() for rule in restricted for name in rule.items}
+    emails = sorted(name for name in names if "@" in name)
+    (writers, maintainers), (teams, logins) = both(
+        partial(
+            both,
+            partial(github.writers, reviewers),
+            partial(github.maintainers, [requester] if restricted else []),
+        ),
+        partial(
+            both,
+            partial(github.teams, {name for name in names if "/" in name and name not in emails}),
+            partial(at_once, [partial(github.branch_rules.login_of, email) for email in emails]),
+        ),
+    )
+    return People(_lower(writers), teams, dict(zip(emails, logins, strict=True)), _lower(maintainers))
+
+
+def new_commits(mirror: Mirror, rules: BranchRules, shas: dict[int, str]) -> dict[int, NewCommit]:
+    """By pull request."""
+    found = {}
+    for number, sha in shas.items():
+        commit, sizes = mirror.commit(sha), dict[str, int | None]()
+        parent = mirror.commit(commit.parents[0])
+        changed = mirror.trees.diff(parent.tree, commit.tree) if rules.of(*FILE_RULES) else {}
+        for path, (_, entry) in changed.items():
+            size = (
+                mirror.objects.repository.odb.read_header(entry.sha)[1] if entry and entry.is_regular else 0
+            )
+            sizes[printable([path])[0]] = size if entry else None
+        found[number] = NewCommit(commit, sizes)
+    return found
+
+
+def revert_blockers(
+    workspace: Workspace, config: Config, branch: str, requester: str, shas: dict[int, str]
+) -> list[Blocker]:
+    """What the branch's rules have against pushing these commits, which revert these pull requests."""
+    policy = _policy(workspace, config, binding_reverts(workspace.github.branch_rules.read(branch)))
+    commits = new_commits(workspace.mirror, policy.branch_rules, shas)
+    return push_gate(policy, workspace.repo, requester, people_for(workspace, policy, requester, ()), commits)
+
+
+def _policy(workspace: Workspace, config: Config, rules: BranchRules) -> Policy:
+    signs = workspace.run.runtime.settings.signing_key is not None
+    return Policy(config, rules.without(config.bot.bypass_rules), signs=signs)
+
+
+def _required_checks(workspace: Workspace, rules: BranchRules, stack: Stack) -> tuple[RequiredCheck, ...]:
+    listed = dict.fromkeys(check for rule in rules.of(Kind.CHECKS) for check in rule.checks)
+    pulls, pinned = [layer.pull for layer in stack.layers], {name for name, app_id in listed if app_id}
+    statuses = [check for pull in pulls for check in pull.checks if check.job in pinned]
+    slugs = workspace.github.app_slugs({check.posted_by_app for check in statuses if check.posted_by_app})
+    needs = [RequiredCheck(name, True, app_id, slugs.get(app_id or 0)) for name, app_id in listed]
+    return with_hidden_runs(workspace, needs, pulls)
+
+
+def _lower(logins: Collection[str]) -> frozenset[str]:
+    return frozenset(login.lower() for login in logins)

@@ -1,0 +1,57 @@
+"""Puts a request that has passed its gates in the queue, and takes out one that no longer does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from stackland.core.blockers import Blocker, Effect, Gate
+from stackland.core.config import BotConfig
+from stackland.core.merge.gates.queue import Needs
+from stackland.core.merge.requests import Landing, Pin, Request
+from stackland.core.queue.records import Exit, still_stands
+from stackland.core.queue.text import in_the_queue, whereabouts
+from stackland.core.repos.pulls import Pull
+from stackland.store.db.database import Tx
+from stackland.store.queue import queue_candidates, queue_entries
+
+
+@dataclass(frozen=True)
+class Queued:
+    """What an evaluation has just confirmed."""
+
+    entry: int
+    tip: str
+    landings: tuple[Landing, ...]
+    bot: BotConfig
+    pulls: tuple[Pull, ...] = ()
+
+
+def join(tx: Tx, repo_id: int, request: Request, landings: Sequence[Landing], needs: Needs) -> int:
+    """Returns its entry."""
+    if entry := queue_entries.of_request(tx, repo_id, request):
+        entered = queue_entries.landings(tx, [entry.id])[entry.id]
+        if still_stands(entered, landings):
+            unlanded = {landing.pull for landing in landings}
+            queue_entries.renew(tx, entry, request, [old for old in entered if old.pull in unlanded], needs)
+            return entry.id
+        queue_entries.end(tx, [entry.id], Exit.LEFT)
+    return queue_entries.add(tx, repo_id, request, landings, needs).id
+
+
+def leave_if_blocked(
+    tx: Tx, repo_id: int, request: Request, pins: Sequence[Pin], blockers: Sequence[Blocker]
+) -> None:
+    """A check that is only running again, or awaits a verdict, is no reason to restart everyone behind."""
+    if entry := queue_entries.of_request(tx, repo_id, request):
+        entered = {(old.pull, old.pick.change) for old in queue_entries.landings(tx, [entry.id])[entry.id]}
+        passing = all((b.gate, b.effect) == (Gate.CHECK, Effect.PENDING) for b in blockers)
+        if not (passing and entered.issuperset((pin.pull, pin.change) for pin in pins)):
+            queue_entries.end(tx, [entry.id], Exit.LEFT)
+
+
+def place_of(tx: Tx, repo_id: int, request: Request) -> tuple[Blocker, ...]:
+    """Its stored blocker says only that it is in the queue, since its place keeps changing."""
+    entry, where = queue_entries.of_request(tx, repo_id, request), (tx, repo_id, request.branch)
+    if entry is None:
+        return ()
+    reason = whereabouts(entry, queue_entries.queued(*where), queue_candidates.live(*where))
+    return (replace(in_the_queue(request.pull), reason=reason),)

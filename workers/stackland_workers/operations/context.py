@@ -1,0 +1,86 @@
+"""What every operation does: read its pull request, record a push, and give its answer once."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from stackland.core.operations.model import Move, Operation, Plan, Refusal
+from stackland.core.outbox.writes import Priority
+from stackland.core.repos.commits import Signature
+from stackland.core.repos.pulls import Pull
+from stackland.core.text.markdown import code
+from stackland.git.errors import GitError
+from stackland.git.mirror import PushOutcome, PushStatus
+from stackland.store import operations
+from stackland.store.db.database import Tx
+from stackland.store.repos.timeline import EventKind
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace
+
+
+class Ended(Exception):
+    """It was cancelled while it ran."""
+
+
+@dataclass(frozen=True)
+class OperationContext:
+    workspace: Workspace
+    operation: Operation
+
+    def pull(self) -> Pull:
+        number = self.operation.pull
+        pull = self.workspace.github.pulls.read([number], posts_since=self.workspace.run.now()).pulls.get(
+            number
+        )
+        if pull is None:
+            raise Refusal(f"GitHub does not list #{number} as a pull request.")
+        return pull
+
+    def committer(self) -> Signature:
+        """Dated by the command, so that a second attempt makes the very same commits."""
+        return Signature(
+            self.workspace.run.runtime.github.committer, self.operation.accepted_at.replace(microsecond=0)
+        )
+
+    @contextmanager
+    def write(self) -> Iterator[tuple[Tx, Notifier]]:
+        workspace = self.workspace
+        with workspace.run.write() as tx:
+            if operations.get(tx, self.operation.id).ended_at:
+                raise Ended
+            yield tx, Notifier(tx, workspace.stored, workspace.run.runtime.settings)
+
+    def record(self, plan: Plan) -> None:
+        with self.write() as (tx, _):
+            operations.record(tx, self.operation, plan)
+
+    def push(self, moves: Mapping[str, Move]) -> bool:
+        """All or nothing. False if a ref was not where it was expected."""
+        return was_pushed(self.workspace.push_all(moves))
+
+    @contextmanager
+    def finish(self, heading: str, result: str, *more: str) -> Iterator[tuple[Tx, Notifier]]:
+        """Whatever the caller adds goes out before the answer."""
+        operation = self.operation
+        with self.write() as (tx, notifier):
+            yield tx, notifier
+            operations.end(tx, operation)
+            notifier.record(operation.pull, EventKind.DONE, result)
+            body = notifier.replies(operation.pull).say(heading, result, *more)
+            notifier.comment(operation.pull, self.key("end"), body, Priority.REQUEST)
+
+    def answer(self, heading: str, result: str, *more: str) -> None:
+        with self.finish(heading, result, *more):
+            pass
+
+    def key(self, topic: str) -> str:
+        return f"errand:{self.operation.id}:{topic}"
+
+
+def was_pushed(outcome: PushOutcome) -> bool:
+    if outcome.status is PushStatus.UNKNOWN:
+        raise GitError(f"the push may not have worked: {outcome.detail}")
+    if outcome.status is PushStatus.REJECTED:
+        step = "An admin has to let the App bypass the branch's rules, and grant the permissions it asks for."
+        raise Refusal(f"GitHub rejected the push: {code(outcome.detail, 1500)}", step)
+    return outcome.status is PushStatus.PUSHED

@@ -1,0 +1,173 @@
+"""Rebases a whole ghstack stack, and makes the branches that `ghstack submit` would."""
+
+from collections.abc import Sequence
+
+from stackland.core.merge.requests import Request
+from stackland.core.operations.model import Move, Plan, Refusal
+from stackland.core.repos.commits import Commit, Conflict, Pick
+from stackland.core.repos.pulls import Pull
+from stackland.core.repos.trailers import landed_pull
+from stackland.core.stacks.layers import (
+    MAX_STACK,
+    Layer,
+    folder_of,
+    is_direct,
+    layer_blockers,
+    target_in_doubt,
+)
+from stackland.core.text.markdown import branch_word, code, codes, pull_list
+from stackland.git.commit_format import format_commit
+from stackland.git.replay import build
+from stackland_workers.operations.context import OperationContext
+from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.stacks.reading import Stack, own_change, read_stack
+from stackland_workers.stacks.targets import other_targets, starting_point
+
+_POISONED = "\n\n[ghstack-poisoned]\n"
+
+
+def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, *, names_trunk: bool) -> Plan:
+    """Each commit keeps its source id, so that the author's own checkout can still be submitted."""
+    workspace, mirror = context.workspace, context.workspace.mirror
+    stack = _whole_stack(context, pull)
+    layers = [layer for layer in stack.layers if not layer.standing.landed_as]
+    origs = [layer.orig for layer in layers if layer.orig]
+    numbers = [layer.pull.number for layer in layers]
+    if not origs:
+        raise Refusal(f"#{pull.number} has landed already.")
+    if origs[0].parents[0] == target:
+        return Plan({}, note=f"The stack of #{pull.number} is on top of {code(name)} already.")
+    if not (names_trunk or context.operation.request_id):  # a request's gates have seen to it
+        _refuse_if_meant_elsewhere(workspace, stack, pull.number)
+    older = mirror.merge_base(stack.tip, layers[0].pull.head)
+    if is_direct(layers[0].pull) and older and not mirror.is_ancestor(older, target):
+        note = f"The stack is on a newer commit than {code(name)}, and in direct mode it cannot move back."
+        return Plan({}, note=note)
+    for layer in stack.layers:
+        if (landed := layer.standing.landed_as) and not mirror.is_ancestor(landed, target):
+            reason = f"{code(name)} does not have #{layer.pull.number} yet, which has landed from this stack."
+            raise Refusal(reason, f"Rebase onto {code(workspace.stored.default_branch)} instead.")
+
+    committer = context.committer()
+    newest = (stack.refs.get(branch_ref(f"{folder_of(layer.pull)}/orig")) for layer in layers)
+    messages = [mirror.commit(sha or orig.sha).message for sha, orig in zip(newest, origs, strict=True)]
+    picks = [
+        Pick(own_change(orig), text, orig.author, committer)
+        for orig, text in zip(origs, messages, strict=True)
+    ]
+    built = build(mirror, target, picks)
+    if stopped := built.stopped:
+        number = numbers[stopped.index]
+        reason = f"{code(name)} has the change of #{number} already."
+        if isinstance(stopped, Conflict):
+            reason = f"#{number} conflicts with {code(name)} in {codes(stopped.paths, 20)}."
+        commands = (
+            f"ghstack checkout {workspace.repo.pull_url(numbers[-1])}",
+            f"git pull --rebase origin {branch_word(name)}",
+            "ghstack submit",
+        )
+        raise Refusal(reason, "Nothing was pushed. Rebase the stack yourself:", commands)
+    note = f"{pull_list(numbers)} {'are' if len(numbers) > 1 else 'is'} now on top of {code(name)}."
+    return _branches(context, stack, layers, [mirror.commit(sha) for sha in built.commits], target, note)
+
+
+def pending_retargets(context: OperationContext, pull: Pull) -> dict[int, str]:
+    """For a stack whose branches have been rebased already."""
+    layers = [layer for layer in _whole_stack(context, pull).layers if not layer.standing.landed_as]
+    return _retargets(layers, context.workspace.stored.default_branch)
+
+
+def _retargets(layers: Sequence[Layer], trunk: str) -> dict[int, str]:
+    """In the direct layout, each pull request is aimed at the one below it that has not landed."""
+    pulls = [layer.pull for layer in layers]
+    aims = zip(pulls, [trunk, *(pull.head_branch for pull in pulls)], strict=False)
+    return {pull.number: base for pull, base in aims if is_direct(pull) and pull.base_branch != base}
+
+
+def _refuse_if_meant_elsewhere(workspace: Workspace, stack: Stack, number: int) -> None:
+    """The rebase would wipe out the only hint at that."""
+    trunk, start = workspace.stored.default_branch, starting_point(stack)
+    there = workspace.github.branches_at(start) if start else []
+    if others := other_targets(workspace, workspace.current_config(), trunk, stack, there):
+        doubt = target_in_doubt(number, trunk, others, "rebase -b")
+        raise Refusal(doubt.reason, doubt.next_step)
+
+
+def _whole_stack(context: OperationContext, pull: Pull) -> Stack:
+    workspace, operation = context.workspace, context.operation
+    top, trunk = _top(workspace, pull), workspace.stored.default_branch
+    at = operation.accepted_at
+    as_merge = Request(
+        0, top.number, trunk, operation.requester, workspace.run.now(), at, at, "", folder_of(top)
+    )
+    stack = read_stack(workspace, as_merge)
+    # What a pull request shows beyond its commit in the stack would be lost.
+    found = (b for layer in stack.layers for b in layer_blockers(layer, stack.top, workspace.repo, trunk))
+    if blocker := next(iter([*stack.naming_blockers, *found]), None):
+        raise Refusal(blocker.reason, blocker.next_step, blocker.commands)
+    return stack
+
+
+def _top(workspace: Workspace, pull: Pull) -> Pull:
+    """The highest open pull request that holds this one as it is now."""
+    folder, mirror = folder_of(pull) or "", workspace.mirror
+    tip, refs = workspace.fetch_trunk(
+        workspace.stored.default_branch, branch_ref(f"{folder.rpartition('/')[0]}/*")
+    )
+    own = refs.get(branch_ref(f"{folder}/orig"))
+    above: dict[int, tuple[int, str]] = {}
+    for ref, sha in refs.items():
+        is_other = own and ref.endswith("/orig") and sha != own
+        chain = mirror.commits_between(tip, sha, MAX_STACK + 1) if is_other else []
+        repo = workspace.names.for_stack(chain)
+        numbers = [landed_pull(commit.message, repo) for commit in chain]
+        # Not by ancestry: a new message gives the commit a new id, on its own `orig` alone.
+        if (
+            own
+            and pull.number in numbers[:-1]
+            and chain[numbers.index(pull.number)].tree == mirror.commit(own).tree
+        ):
+            above[numbers[-1] or 0] = len(chain), ref
+    read = workspace.github.pulls.read(above, posts_since=workspace.run.now()).pulls.values() if above else ()
+    found = [p for p in read if p.open and branch_ref(f"{folder_of(p)}/orig") == above[p.number][1]]
+    return max(found, key=lambda other: (above[other.number][0], other.number), default=pull)
+
+
+def _branches(
+    context: OperationContext,
+    stack: Stack,
+    layers: Sequence[Layer],
+    origs: Sequence[Commit],
+    target: str,
+    note: str,
+) -> Plan:
+    workspace, mirror, committer = context.workspace, context.workspace.mirror, context.committer()
+    folders = [folder_of(layer.pull) for layer in layers]
+    names = [branch_ref(f"{folder}/{kind}") for folder in folders for kind in ("orig", "next")]
+    # Those of the stack's own author came with it. A later fetch would hide a push since then.
+    theirs = branch_ref(f"{(folders[-1] or '').rpartition('/')[0]}/")
+    others = [name for name in names if not name.startswith(theirs)]
+    refs = (workspace.fetch(others) if others else {}) | stack.refs
+
+    def commit(tree: str, parents: Sequence[str], like: Commit, subject: str) -> str:
+        raw = format_commit(tree, parents, like.author, committer, subject + _POISONED, mirror.sign)
+        return mirror.objects.write_commit(raw)
+
+    def with_new(old: str, new: str) -> list[str]:
+        return [old] if mirror.is_ancestor(new, old) else [old, new]
+
+    moves, heads, below = {}, {}, target
+    for layer, folder, orig in zip(layers, folders, origs, strict=True):
+        pull = layer.pull
+        tips = {"orig": orig.sha}
+        if not is_direct(pull):
+            old_base = refs[branch_ref(pull.base_branch)]
+            tree = mirror.commit(orig.parents[0]).tree
+            tips["base"] = below = commit(tree, with_new(old_base, target), orig, "Rebase (base update)")
+        tips["head"] = heads[pull.number] = commit(orig.tree, with_new(pull.head, below), orig, "Rebase")
+        tips |= {"next": tips["head"]} if is_direct(pull) else {}
+        for kind, sha in tips.items():
+            ref = branch_ref(f"{folder}/{kind}")
+            moves[ref] = Move(refs.get(ref), sha)
+        below = tips["head"]
+    return Plan(moves, heads, note, _retargets(layers, workspace.stored.default_branch))

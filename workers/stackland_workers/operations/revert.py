@@ -1,0 +1,173 @@
+"""`revert`: undoes a landing and those stacked on it in one push, and reopens their pull requests."""
+
+from datetime import datetime
+
+from stackland.core.commands.parsing import Revert
+from stackland.core.config import Config
+from stackland.core.config.features import features_of
+from stackland.core.operations.model import Move, Plan, Refusal
+from stackland.core.operations.texts import REVERT_SUBJECTS, carried_out, revert_message
+from stackland.core.outbox.writes import MERGED_LABEL, REVERTED_LABELS, Label, Priority, Reopen
+from stackland.core.repos.commits import Change, Conflict, EmptyPick, Pick
+from stackland.core.repos.pulls import Pull
+from stackland.core.repos.trailers import reverted
+from stackland.core.text.markdown import code, codes, mention, pull_list
+from stackland.git.replay import build, conflict_culprit
+from stackland.git.undoing import left_of
+from stackland.store.merge import requests
+from stackland.store.repos.timeline import EventKind
+from stackland_workers.merge.policy import revert_blockers
+from stackland_workers.operations.context import OperationContext, was_pushed
+from stackland_workers.operations.landed import Landed, Landings
+from stackland_workers.operations.leftovers import leftovers
+from stackland_workers.operations.reopening import restore_branches
+from stackland_workers.repos.workspace import branch_ref
+
+_OPEN_AGAIN = (
+    "it is open again, and needs a fresh approval before it can land. To rebase it, use the bot's `rebase` "
+    "or `git rebase --reapply-cherry-picks`: a plain one drops commits that have landed once."
+)
+
+
+def revert(context: OperationContext, command: Revert) -> datetime | None:
+    """The push's lease is on the tip, so an earlier attempt has either got there or never will."""
+    workspace, operation = context.workspace, context.operation
+    branch = operation.branch or workspace.stored.default_branch
+    tip, refs = workspace.fetch_trunk(branch, branch_ref(workspace.stored.default_branch))
+    plan, mirror = operation.plan, workspace.mirror
+    pushed = plan and plan.moves[branch_ref(branch)].new
+    if not (plan and pushed and mirror.objects.has_commit(pushed) and mirror.is_ancestor(pushed, tip)):
+        config = workspace.config_at(refs[branch_ref(workspace.stored.default_branch)])
+        if branch != workspace.stored.default_branch and not features_of(config).allows(branch):
+            raise Refusal(f"`merge_branches` does not let the bot push to {code(branch)}.")
+        landings, pull = Landings(workspace, branch, tip), context.pull()
+        if earlier := _carried_out(context, pull, landings):
+            _tell(context, command, earlier, landings)
+            return None
+        plan = _allowed_plan(context, command, pull, landings, config)
+        context.record(plan)
+        pushed = list(plan.pulls.values())[-1]
+        if not was_pushed(workspace.push(branch, pushed, tip)):
+            return workspace.run.now()
+        tip = pushed
+    _tell(context, command, plan, Landings(workspace, branch, tip))
+    return None
+
+
+def _carried_out(context: OperationContext, pull: Pull, landings: Landings) -> Plan | None:
+    """A database that was restored from a backup has no record of a push since then, but the trunk has."""
+    workspace, index, commits = context.workspace, landings.index, dict[int, str]()
+    with workspace.run.read() as tx:
+        rows = sorted(index.about(tx, landings.tip, [pull]), key=lambda row: row.position)
+    for commit in (workspace.mirror.commit(row.sha) for row in rows if row.reverts_pulls):
+        if carried_out(commit.message, context.operation):
+            named = reverted(commit.message, workspace.names.for_trunk(commit)).pulls
+            commits |= dict.fromkeys(named, commit.sha)
+    if pull.number not in commits:
+        return None
+    if workspace.standings(landings.branch, landings.tip, [pull])[pull.number].landed_as:
+        reason = (
+            f"{commits[pull.number]} carried out this command, and #{pull.number} has landed again since."
+        )
+        raise Refusal(reason, "Comment again to revert it once more.")
+    return Plan({}, commits)
+
+
+def _allowed_plan(
+    context: OperationContext, command: Revert, pull: Pull, landings: Landings, config: Config
+) -> Plan:
+    """With the first form of subject that the branch's rules allow."""
+    for form in REVERT_SUBJECTS:
+        plan = _plan(context, command, pull, landings, form)
+        blockers = revert_blockers(
+            context.workspace, config, landings.branch, context.operation.requester, dict(plan.pulls)
+        )
+        if not blockers:
+            return plan
+    raise Refusal(" ".join(blocker.reason for blocker in blockers), blockers[0].next_step)
+
+
+def _plan(
+    context: OperationContext, command: Revert, pull: Pull, landings: Landings, subject_form: str
+) -> Plan:
+    workspace, mirror, branch = context.workspace, context.workspace.mirror, code(landings.branch)
+    standing = workspace.standings(landings.branch, landings.tip, [pull])[pull.number]
+    if standing.landing is None:
+        raise Refusal(f"#{pull.number} has not landed on {branch}, so there is nothing to revert.")
+    lowest = landings.of(pull, standing)
+    if not lowest.commit.parents:
+        raise Refusal(f"#{pull.number} landed as the first commit of {branch}.")
+    if lowest.revert and not left_of(mirror, landings.change(lowest), landings.tip):
+        raise Refusal(f"{lowest.revert} has reverted #{pull.number} already.")
+    whole, signature = [*reversed(landings.above(lowest)), lowest], context.committer()
+    stack, picks = list(whole), []
+    for landed in stack:
+        change = landings.change(landed)
+        message = revert_message(
+            landed.commit, landed.number, workspace.repo, context.operation, command, subject_form
+        )
+        picks.append(Pick(Change(change.head, change.base), message, signature, signature))
+    while stopped := (built := build(mirror, landings.tip, picks)).stopped:
+        landed = stack[stopped.index]
+        if landed is lowest or not (landed.revert or isinstance(stopped, EmptyPick)):
+            raise _obstacle(context, landings, landed, picks, stopped)
+        del stack[stopped.index], picks[stopped.index]  # someone has undone it already
+    commits = {landed.number: sha for landed, sha in zip(stack, built.commits, strict=True)}
+    move = Move(landings.tip, built.commits[-1])
+    return Plan({branch_ref(landings.branch): move}, commits, leftovers(landings, whole, built.commits[-1]))
+
+
+def _obstacle(
+    context: OperationContext,
+    landings: Landings,
+    landed: Landed,
+    picks: list[Pick],
+    stopped: Conflict | EmptyPick,
+) -> Refusal:
+    which = f"#{landed.number}" + (
+        "" if landed.number == context.operation.pull else ", which landed on top of it,"
+    )
+    if isinstance(stopped, EmptyPick):
+        reason = f"Reverting {which} would change nothing: a later commit has undone it."
+        return Refusal(reason, "If more is left to undo, open a pull request that does it.")
+    reason = f"Reverting {which} conflicts in {codes(stopped.paths, 20)}."
+    if culprit := conflict_culprit(context.workspace.mirror, landings.tip, picks, stopped):
+        reason += f" The obstacle is {culprit.sha} ({code(culprit.subject, 120)})."
+    return Refusal(reason, "Revert the later change first, or resolve the conflict in a pull request.")
+
+
+def _tell(context: OperationContext, command: Revert, plan: Plan, landings: Landings) -> None:
+    workspace, operation = context.workspace, context.operation
+    pulls = workspace.github.pulls.read(plan.pulls, posts_since=workspace.run.now()).pulls
+    standings = workspace.standings(landings.branch, landings.tip, list(pulls.values()))
+    stack = [landings.of(pulls[n], standings[n]) for n in reversed(list(plan.pulls)) if standings[n].landing]
+    closed_for = restore_branches(workspace, stack, landings.tip, context.committer())
+    reason = f"{code(command.reason, 2000)} (`{command.classification}`)"
+    why = f"Reason, by {mention(operation.requester)}: {reason}"
+
+    def result(landed: Landed) -> tuple[str, str]:
+        along = "" if landed.number == operation.pull else f", along with #{operation.pull} below it"
+        obstacle = closed_for.get(landed.number)
+        step = f"it cannot be reopened, since {obstacle}. Submit the change as a new pull request."
+        step = step if obstacle else _OPEN_AGAIN
+        done = f"{plan.pulls[landed.number]} reverts {landed.commit.sha} on {code(landings.branch)}{along}."
+        return done, f"{mention(landed.pull.author)}, {step}"
+
+    done, step = result(next(landed for landed in stack if landed.number == operation.pull))
+    above = [number for number in plan.pulls if number != operation.pull]
+    also = f"{pull_list(above)} had landed on top of it, and went first." if above else ""
+    with context.finish("### Reverted", f"{done} {also}".strip(), plan.note, why, step) as (tx, notifier):
+        for landed in stack:
+            number, key = landed.number, f"landed:{landed.commit.sha}"
+            notifier.put(number, f"{key}:label", Label(MERGED_LABEL, False), always=True)
+            for label in REVERTED_LABELS:
+                notifier.put(number, f"{key}:{label}", Label(label, True))
+            if number not in closed_for:
+                # Under the key of its closing, which it so replaces if that is still unsent.
+                notifier.put(number, f"{key}:close", Reopen())
+            if number != operation.pull:
+                done, step = result(landed)
+                notifier.record(number, EventKind.DONE, done)
+                body = notifier.replies(number).say("### Reverted", done, why, step)
+                notifier.comment(number, context.key("end"), body, Priority.REQUEST)
+        requests.wake(tx, workspace.stored.id)

@@ -1,0 +1,1 @@
+"""Writes to GitHub: putting them in the outbox, and sending them."""

@@ -1,0 +1,1 @@
+"""What a job has of one repository: its mirror, its config and its trunk's history."""

@@ -1,0 +1,1 @@
+"""Catches up with what the bot did after the backup that its database was restored from."""

@@ -1,0 +1,225 @@
+"""Brings what the database holds open into line with the answers that the bot has given on GitHub.
+
+Nobody tells the bot of a restore, so each process does this once for a repository, before it acts there.
+It changes nothing unless GitHub has replies that the database does not know.
+"""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from stackland.core.commands.parsing import Rebase
+from stackland.core.merge.requests import Request, RequestState
+from stackland.core.operations.model import Operation
+from stackland.core.outbox.reply_records import (
+    REBASED,
+    Ending,
+    Given,
+    Reply,
+    anchor_in,
+    ending_in,
+    replies_in,
+    replies_to,
+)
+from stackland.core.repos.pulls import Post
+from stackland.core.stacks.layers import folder_of
+from stackland.git.errors import GitError
+from stackland.github.errors import GitHubError
+from stackland.store import operations, outbox
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import candidates, requests
+from stackland.store.repos import repos
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.repos.timeline import EventKind
+from stackland.store.suites import suite_runs
+from stackland_workers.jobs.context import JobContext, backoff
+from stackland_workers.outbox.notify import Notifier, anchor_of_answer, request_key
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.restore.conversations import CLOCK_SKEW, MOST_AT_ONCE, Conversation, read_conversations
+from stackland_workers.restore.unannounced import finish_landings
+
+log = logging.getLogger(__name__)
+
+_ACT_ON_COMMANDS = (JobKind.COMMANDS, JobKind.LAND, JobKind.OPERATIONS, JobKind.SUITES, JobKind.CANDIDATE)
+_OUTCOME = "It ended after the backup that the database was restored from. The pull request has the answer."
+
+
+@dataclass
+class _Progress:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    uncompared: dict[int, datetime] | None = None  # as `_open_since` gives them; None before the first look
+    failures: int = 0
+    again_at: datetime | None = None
+
+
+class Reconciler:
+    """One for each process."""
+
+    def __init__(self) -> None:
+        self._repos: dict[int, _Progress] = {}
+
+    def before(self, run: JobContext) -> JobContext:
+        """A conversation that cannot be read holds up its own work, and no other."""
+        held: set[tuple[int, int]] = set()
+        for repo in self._concerned(run):
+            progress = self._repos.setdefault(repo.id, _Progress())
+            with progress.lock:
+                if progress.again_at is None or run.now() >= progress.again_at:
+                    _go_on(run, repo, progress)
+                held.update((repo.id, number) for number in progress.uncompared or ())
+        return replace(run, uncompared=frozenset(held))
+
+    def _concerned(self, run: JobContext) -> list[StoredRepo]:
+        done = {repo_id for repo_id, progress in list(self._repos.items()) if progress.uncompared == {}}
+        if run.job.kind is JobKind.OUTBOX:
+            with run.read() as tx:
+                return repos.by_ids(tx, outbox.repos_with_unsent(tx, run.job.subject) - done)
+        if run.job.kind in _ACT_ON_COMMANDS and run.job.subject not in done and (repo := run.repo()):
+            return [repo]
+        return []
+
+
+def take_up(tx: Tx, repo_id: int, request: Request, told: Mapping[str, Reply]) -> None:
+    """For a request that goes on: what it has said or done already is not repeated."""
+    for topic, reply in told.items():
+        if topic != REBASED:
+            outbox.note_posted(tx, repo_id, request.pull, request_key(request, topic), reply)
+        elif request.rebase_onto is not None:
+            if operations.of_request(tx, repo_id, request.pull, request.id) is None:
+                operations.create(
+                    tx, repo_id, request.pull, Rebase(request.rebase_onto), request_id=request.id
+                )
+            if rebase := operations.of_request(tx, repo_id, request.pull, request.id):
+                operations.end(tx, rebase)
+
+
+def end_if_answered(workspace: Workspace, request: Request, posts: Iterable[Post]) -> bool:
+    """The lander's own check, which also holds if the database went back in time under a running process."""
+    run = workspace.run
+    recorded = [reply for reply in replies_in(posts, run.runtime.github.committer.name) if reply.record]
+    given = Given(
+        anchor_in(request.command_url), "merge", request.requester, request.commanded_at, frozenset()
+    )
+    told = replies_to(given, recorded)
+    if not ending_in(told):
+        return False
+    with run.write() as tx:
+        if not requests.get(tx, request.id).ended_at:
+            notifier = Notifier(tx, workspace.stored, run.runtime.settings)
+            _catch_up_request(tx, notifier, workspace.stored, request, told)
+    return True
+
+
+def _go_on(run: JobContext, repo: StoredRepo, progress: _Progress) -> None:
+    if progress.uncompared is None:
+        with run.read() as tx:
+            progress.uncompared = _open_since(tx, repo.id)
+    left = progress.uncompared
+    numbers = sorted(left)
+    batches = [numbers[start : start + MOST_AT_ONCE] for start in range(0, len(numbers), MOST_AT_ONCE)]
+    with Workspace(run, repo) as workspace:
+        while batches:
+            batch = batches.pop(0)
+            try:
+                _compare(workspace, batch, min(left[number] for number in batch) - CLOCK_SKEW)
+            except (GitHubError, GitError) as error:
+                log.warning("%s: the open work on %s could not be compared: %s", repo.name, batch, error)
+                batches += [[number] for number in batch] if len(batch) > 1 else []
+            else:
+                for number in batch:
+                    del left[number]
+    progress.again_at = run.now() + backoff(progress.failures)
+    progress.failures += 1
+
+
+def _compare(workspace: Workspace, numbers: Sequence[int], since: datetime) -> None:
+    run, repo = workspace.run, workspace.stored
+    talks = list(read_conversations(workspace, numbers, since).by_number.values())
+    with run.read() as tx:
+        lost = {talk.number: replies for talk in talks if (replies := talk.forgotten(tx, repo.id))}
+    talks = [talk for talk in talks if talk.number in lost]
+    with run.write() as tx:
+        for talk in talks:
+            outbox.drop_sent(tx, repo.id, talk.number, talk.forgotten(tx, repo.id))
+    finish_announced(workspace, ((talk, reply) for talk in talks for reply in lost[talk.number]))
+    with run.write() as tx:
+        for talk in talks:
+            _catch_up(tx, workspace, talk, lost[talk.number])
+
+
+def finish_announced(workspace: Workspace, replies: Iterable[tuple[Conversation, Reply]]) -> None:
+    """A landing's first reply goes out before its closing, and before those on the pull requests below."""
+    tops: dict[str, list[str]] = defaultdict(list)
+    for talk, reply in replies:
+        if talk.pull and reply.landing and (talk.pull.open or folder_of(talk.pull)):
+            tops[workspace.stored.trunk_for(talk.pull.base_branch)].append(reply.landing)
+    for branch, shas in tops.items():
+        finish_landings(workspace, branch, shas)
+
+
+def _open_since(tx: Tx, repo_id: int) -> dict[int, datetime]:
+    """For each pull request or issue with something left to do, when the oldest such thing began."""
+    began = [
+        *outbox.unsent_since(tx, repo_id).items(),
+        *((request.pull, request.commanded_at) for request in requests.active(tx, repo_id)),
+        *(
+            (operation.pull, operation.accepted_at)
+            for operation in operations.all_open(tx, repo_id)
+            if _is_commanded(operation)
+        ),
+        *((n, ask.at) for n, asks in suite_runs.asks(tx, repo_id).items() for ask in asks.values()),
+    ]
+    return dict(sorted(began, key=lambda pair: pair[1], reverse=True))
+
+
+def _is_commanded(operation: Operation) -> bool:
+    """By a command of its own, unlike a clean-up or the rebase within a `merge -r`."""
+    return bool(operation.requester) and not operation.request_id
+
+
+def _catch_up(tx: Tx, workspace: Workspace, talk: Conversation, lost: Sequence[Reply]) -> None:
+    repo, number = workspace.stored, talk.number
+    notifier = Notifier(tx, repo, workspace.run.runtime.settings)
+
+    def told(command: str, verb: str, author: str, at: datetime) -> dict[str, Reply]:
+        return replies_to(Given(command, verb, author, at, frozenset({"THUMBS_UP"})), lost)
+
+    if talk.pull:
+        notifier.note_merging_label(talk.pull)
+    for request in requests.active(tx, repo.id, [number]):
+        if request.pull == number:
+            replies = told(anchor_in(request.command_url), "merge", request.requester, request.commanded_at)
+            _catch_up_request(tx, notifier, repo, request, replies)
+    for operation in operations.open_on(tx, repo.id, number):
+        command = anchor_in(operation.command_url)
+        ending = ending_in(told(command, operation.task.kind, operation.requester, operation.accepted_at))
+        if ending and _is_commanded(operation):
+            operations.end(tx, operation)
+    for ask_id, ask in suite_runs.asks(tx, repo.id).get(number, {}).items():
+        if ask.answer_key and ending_in(told(anchor_of_answer(ask.answer_key), "test", ask.author, ask.at)):
+            suite_runs.drop_ask(tx, ask_id)
+
+
+def _catch_up_request(
+    tx: Tx, notifier: Notifier, repo: StoredRepo, request: Request, told: Mapping[str, Reply]
+) -> None:
+    ending = ending_in(told)
+    candidate = candidates.pending(tx, repo.id, request.branch)
+    # Any reply but the first, which is stored with the candidate, shows that its push was given up or done.
+    if candidate and request.id in candidate.request_ids and told.keys() - {"started", "delayed"}:
+        candidates.abandon(tx, candidate)
+        for request_id in candidate.request_ids:
+            requests.wait(tx, requests.get(tx, request_id), (), tx.now)
+    if ending is None:
+        take_up(tx, repo.id, request, told)
+        return
+    state = RequestState.REFUSED if ending in (Ending.ANSWERED, Ending.TOO_MANY) else RequestState(ending)
+    log.info("%s: request %d on #%d had ended as %s", repo.name, request.id, request.pull, state)
+    requests.end(tx, request, state, _OUTCOME)
+    notifier.record(request.pull, EventKind(state.value), _OUTCOME)
+    notifier.sync_merging_label(request.pull)
+    jobs.schedule(tx, Job(JobKind.LAND, repo.id, request.branch))  # which takes it out of the queue

@@ -1,0 +1,67 @@
+"""Finishes the landings that were pushed, but whose comments, labels and closings were lost in a restore."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from stackland.core.outbox.writes import Close, Priority
+from stackland.core.repos.trailers import landed_pull
+from stackland.core.stacks.landed_stacks import dependencies
+from stackland.core.stacks.layers import MAX_STACK, folder_of
+from stackland.core.text.markdown import code
+from stackland.store.repos.timeline import EventKind
+from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.restore.conversations import CLOCK_SKEW, read_conversations
+
+
+def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *, ends: str = "") -> bool:
+    """`tops` are landed commits, and those that landed in their stacks are seen to as well.
+
+    Returns whether one of `tops` was announced only now. That reply ends the command with the anchor `ends`.
+    """
+    run, repo = workspace.run, workspace.stored
+    tip = workspace.fetch([branch_ref(branch)]).get(branch_ref(branch))
+    pushed = {sha: (number, top) for sha, number, top in _pushed_with(workspace, tops)}
+    with run.read() as tx:
+        notifier = Notifier(tx, repo, run.runtime.settings)
+        pushed = {sha: pulls for sha, pulls in pushed.items() if not notifier.has_announced(pulls[0], sha)}
+    if not (tip and pushed):
+        return False
+    since = min(workspace.mirror.commit(sha).committer.when for sha in pushed) - CLOCK_SKEW
+    talks = read_conversations(workspace, {number for number, _ in pushed.values()}, since).by_number
+    standings = workspace.standings(branch, tip, [talk.pull for talk in talks.values() if talk.pull])
+    announced = False
+    with run.write() as tx:
+        notifier = Notifier(tx, repo, run.runtime.settings)
+        for sha, (number, top) in pushed.items():
+            pull = talks[number].pull
+            if pull is None or standings[number].landed_as != sha or notifier.has_announced(number, sha):
+                continue
+            if any(reply.landing == sha for reply in talks[number].replies):
+                if pull.open:
+                    notifier.put(number, f"landed:{sha}:close", Close(), Priority.LANDING)
+                continue
+            through = f" with #{top}" if top != number and folder_of(pull) else ""
+            result = f"Landed on {code(branch)} as {sha}{through}."
+            notifier.record(number, EventKind.LANDED, result)
+            notifier.note_merging_label(pull)
+            body = notifier.replies(number).say("### Merged", result)
+            notifier.landed(number, sha, body, [ends] if ends and sha in tops else [])
+            announced |= sha in tops
+    return announced
+
+
+def _pushed_with(workspace: Workspace, tops: Collection[str]) -> Iterator[tuple[str, int, int]]:
+    """Each commit, its pull request and the top one. Other stacks of a batch have their own command."""
+    mirror, bot = workspace.mirror, workspace.run.runtime.github.committer
+    for sha in filter(mirror.objects.has_commit, tops):
+        top = mirror.commit(sha)
+        top_number = landed_pull(top.message, workspace.names.for_trunk(top))
+        if top.committer.person.name != bot.name or top_number is None:
+            continue
+        stack = {top_number, *dependencies(top.message)}
+        for commit in islice(mirror.first_parents(sha), MAX_STACK):
+            number = landed_pull(commit.message, workspace.names.for_trunk(commit))
+            if commit.committer != top.committer or number is None or number not in stack:
+                break
+            yield commit.sha, number, top_number

@@ -1,0 +1,93 @@
+"""One shard, from its set-up command to its last process."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Self
+
+from stackland.core.config.suites import Suite
+from stackland.core.suites.protocol import Fault, Finding, Piece
+from stackland_workers.runner.execution.gpu_numbers import find_gpu_numbers
+from stackland_workers.runner.execution.launcher import Launcher
+from stackland_workers.runner.execution.pieces import Pieces
+from stackland_workers.runner.execution.place import CellFault, Place, Stopped
+from stackland_workers.runner.execution.setup import run_setup
+from stackland_workers.runner.execution.supervisor import Supervisor
+from stackland_workers.runner.execution.text import Log
+
+
+class Cell:
+    """A context manager. On exit no process of the shard is alive, or `CellFault` says so.
+
+    `write_log` takes whole lines, and returns the number of the first. `note` hears how each of pytest's
+    sessions ended, which can be on exit.
+    """
+
+    def __init__(
+        self,
+        suite: Suite,
+        place: Place,
+        write_log: Callable[[str], int],
+        note: Callable[[Finding], None] = lambda _: None,
+    ) -> None:
+        self._note = note
+        self._suite = suite
+        self._place = place
+        self._log = Log(write_log, place.limits.output_mb * 2**20)
+        self._stopped = threading.Event()
+        self._cleanup = contextlib.ExitStack()
+        self._launcher: Launcher | None = None
+        self._pieces: Pieces | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        is_orderly = error_type is None and not self._stopped.is_set()
+        with self._cleanup, contextlib.suppress(Stopped, CellFault):
+            if self._pieces is not None and is_orderly:
+                self._pieces.retire()  # so that the session's fixtures are torn down
+        if is_orderly and self._launcher is not None:
+            self._launcher.meter.check()
+
+    def start(self) -> None:
+        """Runs the set-up command, then starts the interpreter. Raises `CellFault` or `Stopped`."""
+        with self._ending_on_error():
+            launcher = self._launcher = Launcher(self._suite, self._place, self._stopped)
+            self._cleanup.callback(launcher.close)
+            if self._place.devices:
+                launcher.gpus = find_gpu_numbers(launcher)
+            if self._suite.setup:
+                run_setup(launcher, self._log)
+            supervisor = Supervisor(launcher, self._log)
+            self._cleanup.callback(supervisor.close)
+            supervisor.start()
+            self._pieces = Pieces(supervisor, self._note)
+            self._cleanup.callback(self._pieces.close)
+
+    def perform(self, piece: Piece) -> Iterator[Finding]:
+        """Yields findings as they happen. Raises `CellFault` or `Stopped`."""
+        if self._stopped.is_set():
+            raise Stopped
+        assert self._launcher is not None, "start() comes first"
+        assert self._pieces is not None, "start() has failed"
+        with self._ending_on_error():
+            self._launcher.check()
+            yield from self._pieces.perform(piece)
+
+    def stop(self) -> None:
+        """Kills everything at once, from any thread."""
+        self._stopped.set()
+        if self._launcher is not None:
+            self._launcher.kill()
+
+    @contextlib.contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except CellFault:
+            self.stop()
+            raise
+        except OSError as error:  # such as a full disk, or too many open files
+            self.stop()
+            raise CellFault(Fault("runner", f"the runner could not go on: {error}")) from error

@@ -1,0 +1,100 @@
+"""A failure's gist: one line that is the same whenever the failure is, on any runner and commit."""
+
+import hashlib
+import re
+import signal
+from collections.abc import Sequence
+
+from stackland_workers.runner.execution import text
+from stackland_workers.runner.execution.environment import FIXED, View
+
+_MAX_GIST = 1000
+_TRACEBACK = "Traceback (most recent call last):"
+_FRAME = re.compile(r'^[^\n"]{0,40}File "([^"\n]+)", line (\d{1,9}),? in ([^\n]+)', re.MULTILINE)
+_VARYING = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\b0x(?:0000)?[0-9a-f]{12}\b", "0x..."),
+        (r"(?<= at )0x[0-9a-f]+\b", "0x..."),
+        (r"(?<=Mock )(name='[^']{0,200}' )?id='\d+'", r"\1id='...'"),
+        (r"/tmp/pytest-of-\w+/pytest-\d+/([^/\s'\"]{0,40}?)\d+\b", r"/tmp/pytest/\1"),
+        (r"/tmp/tmp\w{8}", "/tmp/tmp..."),
+        (r"((?:127\.0\.0\.1|localhost|::1)\]?(?::|', |, ))\d{4,5}\b", r"\1PORT"),
+        (r"(?i)\b(pid[ =:]{1,2})\d+", r"\1N"),
+        (r"(?<=pid=N parent=)\d+", "N"),
+        # Which rank is seen to die first is a race.
+        (r"\b([Pp]rocess) \d+ (terminated|exited)", r"\1 N \2"),
+        # What else was on the GPU is no part of the failure.
+        (r"(CUDA out of memory\. Tried to allocate [\d.]+ \w+\.).*", r"\1"),
+    )
+]
+
+
+def _innermost(error: str) -> str:
+    """Ranks, pools and torchrun raise an error whose message is the traceback of the real one."""
+    before, found, after = error.rpartition(_TRACEBACK)
+    if not found:
+        return error
+    lines = after.split("\n")[1:]
+    depth = len(lines[0]) - len(lines[0].lstrip()) if lines else 0
+    for number, line in enumerate(lines):
+        if line.strip() and len(line) - len(line.lstrip()) < depth:
+            message = "\n".join(lines[number:]).partition("\n=====")[0].strip()
+            if ":" not in message and number:  # a bare `assert` in a rank, which pytest did not rewrite
+                source = [line for line in lines[:number] if line.strip(" ^~")]
+                message += f": {source[-1]}" if source and not _FRAME.match(source[-1]) else ""
+            return f"{before.partition(':')[0]}: {message}" if before else message
+    return error
+
+
+class Gists:
+    def __init__(self, view: View, host: View) -> None:
+        self._checkout = f"{view.checkout}/"
+        pairs = [(getattr(view, name), getattr(FIXED, name)) for name in ("checkout", "cache", "home", "tmp")]
+        if view != FIXED:
+            pairs.append((host.tmp, FIXED.tmp))
+        self._paths = sorted(((str(old), str(new)) for old, new in pairs), key=lambda pair: -len(pair[0]))
+
+    def of(self, errors: Sequence[str]) -> str:
+        """Of all that failed in one test, so that one more failed subtest is another failure."""
+        gist = " | ".join(dict.fromkeys(self._steady(_innermost(text.clean(error))) for error in errors))
+        if len(gist) <= _MAX_GIST:
+            return gist
+        return f"{gist[: _MAX_GIST - 20]}... [{hashlib.sha256(gist.encode()).hexdigest()[:8]}]"
+
+    def _steady(self, error: str) -> str:
+        for old, new in self._paths:
+            error = error.replace(old, new)
+        error = " ".join(error.replace(f"{FIXED.checkout}/", "").split())
+        for pattern, replacement in _VARYING:
+            error = pattern.sub(replacement, error)
+        return error
+
+    def frames(self, dump: str) -> list[tuple[str, int, str]]:
+        """The path, line and function of those that are in the checkout."""
+        return [
+            (path.removeprefix(self._checkout), int(line), function)
+            for path, line, function in _FRAME.findall(dump)
+            if path.startswith(self._checkout)
+        ]
+
+    def of_death(self, status: int | None, output: str) -> str:
+        if status is None:
+            return "its process was killed, along with the one that started it"
+        if status >= 0:
+            return f"its process exited with status {status}"
+        try:
+            error = f"its process died of {signal.Signals(-status).name}"
+        except ValueError:
+            error = f"its process died of signal {-status}"
+        if frames := self.frames(fatal_stack(output)):
+            error += f" in {frames[0][2]} ({frames[0][0]})"
+        if reasons := re.findall(r"^\s{0,4}what\(\): +(.+)", output, re.MULTILINE):  # an uncaught C++ error
+            error += f": {reasons[-1]}"
+        return error
+
+
+def fatal_stack(output: str) -> str:
+    """Of the thread that crashed, if faulthandler says which."""
+    _, found, dump = output.rpartition("Fatal Python error")
+    return dump.rpartition("Current thread")[2] if found else ""

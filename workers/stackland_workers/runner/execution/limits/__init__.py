@@ -1,0 +1,1 @@
+"""Holds shards to their limits on memory, disk and processes."""

@@ -1,0 +1,1 @@
+"""A set-up command's filtered way out to the network."""

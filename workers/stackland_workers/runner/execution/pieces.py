@@ -1,0 +1,214 @@
+"""Does pieces of work: chooses the worker for each file, and accounts for every test."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby, takewhile
+
+from stackland.core.suites.protocol import (
+    MOST_BEFORE,
+    Collected,
+    Discovered,
+    Finding,
+    Outcome,
+    Piece,
+    SessionEnded,
+    Task,
+    TestResult,
+    result_of,
+)
+from stackland.core.suites.selection import matches
+from stackland_workers.runner.execution.supervisor import Supervisor
+from stackland_workers.runner.execution.worker import Worker
+
+# What sets a worker apart: the piece that it is fresh for, and the file that it is alone with.
+Purpose = tuple[int | None, str | None]
+_SHARED: Purpose = (None, None)
+
+
+class Pieces:
+    """One worker lives at a time, since an idle one would still hold its GPU memory and its ports."""
+
+    def __init__(self, supervisor: Supervisor, note: Callable[[Finding], None] = lambda _: None) -> None:
+        """`note` hears of each session's end."""
+        self._note = note
+        self._supervisor = supervisor
+        self._log = supervisor.log
+        self._alone = supervisor.launcher.suite.alone
+        self._worker: Worker | None = None
+        self._unstartable: Worker | None = None
+        self._is_midway = False
+        self._session = 0  # the number of the latest worker's
+        self._last_ended = 0
+
+    def perform(self, piece: Piece) -> Iterator[Finding]:
+        """No worker is alive when the piece's own failures are yielded, so the GPUs can be probed then."""
+        if self._is_midway:  # the last piece was abandoned, with fixtures up for its next test
+            self.retire()
+        self._is_midway, self._unstartable = True, None
+        if piece.fresh:
+            findings = list(self._findings(piece))
+            self.retire()
+            yield from findings
+        else:
+            for finding in self._findings(piece):
+                if (result := result_of(finding)) and result.outcome.is_failure:
+                    self.retire()
+                yield finding
+        self._is_midway = False
+
+    def retire(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker is None:
+            return
+        is_rerun = isinstance(worker.purpose, tuple) and worker.purpose[0] is not None
+        try:
+            end = worker.finish(shut_down=worker.is_answerable and not is_rerun)
+        finally:
+            worker.close()
+        self._supervisor.end_worker()
+        if end.is_whole:
+            self._last_ended = self._session
+        if worker.is_answerable:
+            failure = end.failure and self._logged(end.failure)
+            self._note(SessionEnded(self._session if end.is_whole else 0, failure, is_rerun))
+
+    def _findings(self, piece: Piece) -> Iterator[Finding]:
+        if piece.task is Task.DISCOVER:
+            yield self._discover(piece)
+        elif piece.task is Task.COLLECT:
+            for file in sorted(piece.files, key=lambda file: self._purpose(piece, file)[1] is not None):
+                for namesake in self._namesakes(piece, file):
+                    self._collect(piece, namesake)
+                yield self._announce(self._collect(piece, file)[1])
+        else:
+            for file in piece.imports:
+                self._collect(piece, file)
+            for file, tests, following in _runs(piece):
+                yield from self._run(piece, file, tests, following)
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+
+    def _purpose(self, piece: Piece, file: str) -> Purpose:
+        is_alone = bool(self._alone) and matches(self._alone, file)
+        return piece.id if piece.fresh else None, file if is_alone else None
+
+    def _worker_for(self, purpose: Purpose) -> Worker:
+        if self._unstartable is not None:  # a conftest.py that hangs should not do so once for each file
+            return self._unstartable
+        worker = self._worker
+        if worker and not worker.is_spent and self._supervisor.has_lost_worker():
+            self._log.say("pytest's process ended between two tests, so another takes its place")
+            worker.is_spent = True
+        if worker is None or worker.is_spent or worker.purpose != purpose:
+            self.retire()
+            worker = self._worker = Worker(self._supervisor, purpose)
+            self._session += 1
+            worker.start()
+            if worker.is_spent:
+                self._unstartable = worker
+                self.retire()
+        return worker
+
+    def _discover(self, piece: Piece) -> Discovered:
+        worker = self._worker_for((piece.id, None) if piece.fresh else _SHARED)
+        self._log.say(f"Found {_count(len(worker.files), 'test file')}")
+        return Discovered(tuple(worker.files), worker.failure and self._logged(worker.failure))
+
+    def _collect(self, piece: Piece, file: str) -> tuple[Worker, Collected]:
+        worker = self._worker_for(self._purpose(piece, file))
+        if file in worker.collected or file not in worker.files:
+            return worker, worker.collect(file)
+        company = worker.imported
+        collected = worker.collect(file)
+        if collected.failure is None:
+            return worker, collected
+        may_be_innocent = len(worker.collected) > 1 and collected.failure.outcome is not Outcome.TIMED_OUT
+        if may_be_innocent or not collected.tests:
+            worker.is_spent = True
+            self.retire()
+        if not may_be_innocent:
+            return worker, collected
+        worker, collected = self._collect(piece, file)
+        return (worker, collected) if collected.failure else self._collect_among(piece, file, company)
+
+    def _collect_among(self, piece: Piece, file: str, company: tuple[str, ...]) -> tuple[Worker, Collected]:
+        """As plain pytest does: in its order, and before any test has run."""
+        self.retire()
+        worker, wanted = self._worker_for(self._purpose(piece, file)), {file, *company}
+        for name in filter(wanted.__contains__, worker.files):
+            if failure := worker.collect(name).failure:
+                self.retire()
+                failure = replace(failure, test=file, imported=company[-MOST_BEFORE:])
+                return worker, Collected(file, (), failure)
+        return worker, worker.collect(file)
+
+    def _namesakes(self, piece: Piece, file: str) -> list[str]:
+        """Earlier files that plain pytest may take for the same module, whichever shard lists their tests."""
+        purpose, name = self._purpose(piece, file), file.rpartition("/")[2]
+        earlier = takewhile(file.__ne__, self._worker_for(purpose).files)
+        return [f for f in earlier if f.rpartition("/")[2] == name and self._purpose(piece, f) == purpose]
+
+    def _announce(self, collected: Collected) -> Collected:
+        if collected.failure:
+            return replace(collected, failure=self._logged(collected.failure))
+        reason = self._worker.why_skipped(collected.file) if self._worker else ""
+        skipped = f" (skipped: {reason})" if reason else ""
+        self._log.say(f"Collected {_count(len(collected.tests), 'test')} from {collected.file}{skipped}")
+        return replace(collected, skipped=reason)
+
+    def _run(
+        self, piece: Piece, file: str, tests: list[str], following: tuple[str, str] | None
+    ) -> Iterator[TestResult]:
+        purpose = self._purpose(piece, file)
+        ends = self._purpose(piece, following[0]) != purpose if following else purpose != _SHARED
+        worker, collected = self._collect(piece, file)
+        failure = None
+        for index, test in enumerate(tests):
+            if worker.has(file, test):
+                worker, collected = self._collect(piece, file)  # the same one, unless a test has spent it
+            if not worker.has(file, test):
+                if collected.failure and collected.failure.outcome is not Outcome.MISSING:
+                    failure = failure or self._logged(collected.failure)
+                    self._log.say(f"{failure.outcome.upper()} {test} - its file could not be collected")
+                    yield replace(failure, test=test, seconds=0)
+                else:
+                    reason = worker.why_skipped(file)
+                    error = f"its file was skipped: {reason}"[:1000] if reason else "it was not collected"
+                    yield self._logged(TestResult(test, Outcome.MISSING, error=error))
+                continue
+
+            later = (tests[i] for i in range(index + 1, len(tests)) if worker.has(file, tests[i]))
+            successor = next(later, None)
+            last = ends and successor is None
+            result = worker.run(file, test, (file, successor) if successor else following, piece.fresh)
+            result = self._logged(result)
+            if worker.is_spent or last:
+                self.retire()
+            yield result if self._last_ended == self._session else replace(result, session=self._session)
+
+    def _logged(self, result: TestResult) -> TestResult:
+        line = f"{result.outcome.upper()} {result.test} ({result.seconds:.2f} s)"
+        line += f" - {result.error}" if result.error else ""
+        if not result.outcome.is_failure:
+            self._log.say(line)
+            return result
+        detail = "".join(f"\n    {text}".rstrip(" ") for text in result.detail.split("\n") if result.detail)
+        return replace(result, log_line=self._log.say(line + detail))
+
+
+def _runs(piece: Piece) -> Iterator[tuple[str, list[str], tuple[str, str] | None]]:
+    """Each stretch of tests from one file, with the file and test that follow it."""
+    odd = [file for file in piece.files if "::" in file]
+
+    def file_of(test: str) -> str:
+        return next((file for file in odd if test.startswith(f"{file}::")), test.partition("::")[0])
+
+    runs = [(file, list(tests)) for file, tests in groupby(piece.tests, file_of)]
+    for index, (file, tests) in enumerate(runs, 1):
+        yield file, tests, (runs[index][0], runs[index][1][0]) if index < len(runs) else None
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

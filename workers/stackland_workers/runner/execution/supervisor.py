@@ -1,0 +1,200 @@
+"""The runner's handle on the supervisor: starting it, waiting under the limits, and clearing up."""
+
+import contextlib
+import json
+import re
+import selectors
+import socket
+import time
+
+from stackland.core.suites.protocol import Fault, Outcome
+from stackland_workers.runner.execution import stacks, text
+from stackland_workers.runner.execution.channel import Channel, Garbled, Message, string, strings
+from stackland_workers.runner.execution.failure_text import Gists, fatal_stack
+from stackland_workers.runner.execution.inside.wire import Options
+from stackland_workers.runner.execution.launcher import Launcher
+from stackland_workers.runner.execution.place import CellFault
+from stackland_workers.runner.execution.tree import Tree
+
+_MIN_PRELOAD_SECONDS = 300
+_REAP_SECONDS = 10
+_NOTICE_SECONDS = 60
+_NO_PROCESS = re.compile(r"Resource temporarily unavailable|can't start new thread")
+
+
+class Died(Exception):
+    """What was waited for has died, or has to be killed."""
+
+    def __init__(self, outcome: Outcome, error: str, dump: str = "", stack: str = "") -> None:
+        super().__init__(error)
+        self.outcome = outcome
+        self.error = error
+        self.dump = dump  # unless it is part of the output
+        self.stack = stack or dump  # where it was, innermost first
+
+
+class Supervisor:
+    def __init__(self, launcher: Launcher, log: text.Log) -> None:
+        suite = launcher.suite
+        self.launcher = launcher
+        self.log = log
+        self.gists = Gists(launcher.view, launcher.host)
+        self._options = Options(
+            tests=list(suite.tests),
+            pytest_args=list(suite.pytest_args),
+            preload=None if suite.preload is None else list(suite.preload),
+            isolated=launcher.place.isolated,
+            fork=True,
+        )
+        self._control: Channel | None = None
+        self._exit: Message | None = None
+        self.tree: Tree
+
+    def start(self) -> None:
+        while not self._try_to_start():
+            self.close()
+
+    def _try_to_start(self) -> bool:
+        """False if it has changed the options for another try."""
+        launcher, output, began = self.launcher, text.Capture(self.log), time.monotonic()
+        control = self._control = Channel()
+        with control.other_end as theirs:
+            script = str(launcher.view.inside / "main.py")
+            arguments = ["supervisor", str(theirs.fileno()), json.dumps(self._options)]
+            self.tree = launcher.launch([str(launcher.python), script, *arguments], fds=(theirs.fileno(),))
+        seconds, names = max(launcher.suite.test_timeout_seconds, _MIN_PRELOAD_SECONDS), ""
+        try:
+            message = self.wait(control, output, began, seconds, "the interpreter")
+            if message.get("event") == "unusable":
+                raise Died(Outcome.CRASHED, string(message, "problem"))
+            if self._options["fork"]:
+                names = ", ".join(strings(message, "names"))
+            message = self.wait(control, output, began, seconds, f"importing {names}")
+        except (Died, Garbled) as death:
+            self._give_up_preloads(names, death, output)
+            return False
+        if output.size:
+            self.log.say(output.text)
+        if message.get("cuda") and self._options["fork"]:
+            self.log.say(
+                f"Importing {names or 'pytest'} initialised CUDA, which does not survive a fork. "
+                "Each worker will be a fresh interpreter, which is slower."
+            )
+            self._options["fork"] = False
+            return False
+        if names:
+            self.log.say(f"Imported {names} in {time.monotonic() - began:.1f} s")
+        self.tree.settle()
+        return True
+
+    def _give_up_preloads(self, names: str, death: Exception, output: text.Capture) -> None:
+        if output.size:
+            self.log.say(stacks.without_noise(output.text))
+        if self.tree.passed_limit:
+            raise CellFault(Fault("limit", f"the interpreter could not start: {death}"))
+        if self.tree.failed_to_start():
+            raise CellFault(Fault("runner", f"isolation failed: {output.last_line}"))
+        why = self.gists.of([output.last_line or str(death)])
+        if not names or self._options["preload"] == []:
+            python = self.launcher.suite.python or "the runner's interpreter"
+            raise CellFault(Fault("setup", f"{python} could not start pytest: {why}"))
+        # If the change broke that import, the tests that need it will say so, each for itself.
+        self.log.say(f"Could not preload {names}, so going on without: {why}")
+        self._options["preload"] = []
+
+    def fork(self) -> Channel:
+        if self._control is None or self.tree.status is not None:
+            self.close()
+            self.start()
+        assert self._control is not None
+        channel, self._exit = Channel(), None
+        with channel.other_end as theirs, contextlib.suppress(OSError):  # the first wait finds out why
+            socket.send_fds(self._control.socket, [b"w"], [theirs.fileno()])
+        return channel
+
+    def has_lost_worker(self) -> bool:
+        assert self._control is not None
+        try:
+            self._exit = self._exit or self._control.receive()
+        except Garbled:
+            self._control.is_open = False
+        is_lost = self._exit is not None or not self._control.is_open or self.tree.status is not None
+        self.launcher.meter.check()  # a shard that was ended has not crashed
+        return is_lost
+
+    def wait(
+        self, channel: Channel, output: text.Capture, began: float, seconds: float, what: str
+    ) -> Message:
+        """For the next message of a step that has `seconds` from when it `began`."""
+        assert self._control is not None
+        notice = _NOTICE_SECONDS
+        while True:
+            # In this order: what it sent or printed before it died still counts.
+            is_gone = self.tree.status is not None if channel is self._control else self.has_lost_worker()
+            message = channel.receive()
+            output.add(data := text.read(self.tree.output))
+            elapsed = time.monotonic() - began
+            if message is not None and (error := string(message, "error")):
+                self.launcher.meter.check_failure(error)
+                if _NO_PROCESS.search(error):  # it may have met the kernel's bound since the last sample
+                    self.tree.enforce_limits()
+            self._enforce_limits(output, what, seconds, is_overdue=elapsed > seconds and not is_gone)
+            if message is not None:
+                return message
+            if is_gone:
+                status = self._exit.get("status") if self._exit else None
+                error = self.gists.of_death(status if isinstance(status, int) else None, output.text)
+                raise Died(Outcome.CRASHED, error, stack=fatal_stack(output.text))
+            if elapsed > notice:
+                self.log.say(f"Still waiting for {what}, after {elapsed:.0f} s")
+                notice *= 2
+            if not data:
+                self._sleep({channel, self._control})
+
+    def _sleep(self, channels: set[Channel]) -> None:
+        assert self._control is not None
+        if not self._control.is_open:
+            time.sleep(0.005)  # its status is about to follow
+            return
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.tree.output, selectors.EVENT_READ)
+            for channel in channels:
+                if channel.is_open:
+                    selector.register(channel.socket, selectors.EVENT_READ)
+            selector.select(0.1)
+
+    def _enforce_limits(self, output: text.Capture, what: str, seconds: float, is_overdue: bool) -> None:
+        launcher, limits = self.launcher, self.launcher.place.limits
+        if launcher.is_late:
+            self.log.say(f"The shard's time ran out while waiting for {what}\n{self._dump()}")
+        launcher.check()
+        if limit := self.tree.passed_limit:
+            stack = stacks.take(launcher.stacks, patience=0.2)
+            dump = f"--- Stack of the largest process ---\n{stack}" if stack else ""
+            raise Died(Outcome.CRASHED, f"killed for using over {limit}", dump)
+        if output.size > limits.output_mb * 2**20:
+            raise Died(Outcome.CRASHED, f"killed for printing over {limits.output_mb} MB", self._dump())
+        if is_overdue:
+            raise Died(Outcome.TIMED_OUT, f"timed out after {seconds:g} s", self._dump())
+
+    def _dump(self) -> str:
+        return stacks.dump(self.tree.workers(), self.launcher.stacks)
+
+    def end_worker(self) -> None:
+        """Kills the worker and all that it started. If the supervisor does not confirm, that goes too."""
+        assert self._control is not None
+        deadline = time.monotonic() + _REAP_SECONDS
+        is_clear = self.tree.reset()
+        while is_clear and not self.has_lost_worker() and time.monotonic() < deadline:
+            text.read(self.tree.output)
+            self._sleep({self._control})
+        text.read(self.tree.output)
+        text.read(self.launcher.stacks)
+        if not is_clear or self._exit is None or not self._control.is_open:
+            self.close()
+
+    def close(self) -> None:
+        control, self._control, self._exit = self._control, None, None
+        if control is not None:
+            control.close()
+        self.launcher.end()

@@ -1,0 +1,254 @@
+"""The runner's handle on one worker: each command, and what came of it."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from stackland.core.suites.protocol import MOST_BEFORE, SESSION_END, Collected, Outcome, TestResult
+from stackland_workers.runner.execution import stacks, text
+from stackland_workers.runner.execution.channel import Garbled, Message, is_name, is_path, string, strings
+from stackland_workers.runner.execution.statements import Statements, Traces
+from stackland_workers.runner.execution.supervisor import Died, Supervisor
+
+# A suite of quick tests may still have slow imports.
+MIN_IMPORT_SECONDS = 30
+_SHUTDOWN_AFTER_FAILURE_SECONDS = 5  # a failed test may leave threads or ranks that never end
+_MAX_DETAIL = 16_000
+_MAX_OUTPUT = 6_000
+_MAX_FAILURES = 1000  # of one step; subtests can fail by the thousand
+_MAX_DETAILS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    error: str
+    detail: str = ""
+    name: str = ""  # of the file or folder, in collection
+    path: str = ""
+    line: int | None = None
+    traces: Traces = field(default_factory=Traces)
+    in_teardown: bool = False
+
+
+@dataclass(slots=True)
+class _Step:
+    output: text.Capture
+    failures: list[_Failure] = field(default_factory=list)
+    outcome: Outcome = Outcome.FAILED  # if there are any
+    seconds: float = 0
+    names: tuple[str, ...] = ()  # the files or tests in its answer
+    skipped: str = ""
+    status: object = None  # pytest's, once it has ended
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    is_whole: bool  # nothing that plain pytest does after its last test was left out
+    failure: TestResult | None = None
+
+
+class Worker:
+    def __init__(self, supervisor: Supervisor, purpose: object) -> None:
+        self.purpose = purpose  # it takes only work with the same
+        self.is_spent = False  # it can take no more
+        self.files: dict[str, None] = {}
+        self.collected: dict[str, Collected] = {}
+        self.failure: TestResult | None = None  # of its start, or of finding the files
+        self._supervisor = supervisor
+        self._suite = supervisor.launcher.suite
+        self._timeout = self._suite.test_timeout_seconds
+        self._channel = supervisor.fork()
+        self._is_serving = False
+        self._echoes = False
+        self._broken: tuple[PurePosixPath, ...] = ()  # folders that could not be searched
+        self._tests: dict[str, frozenset[str]] = {}
+        self._skips: dict[str, str] = {}
+        self._history: deque[str] = deque(maxlen=MOST_BEFORE)
+        self._has_failed = False
+
+    def start(self) -> None:
+        step = self._step("pytest to start", max(self._timeout, MIN_IMPORT_SECONDS), "files")
+        if self.is_spent:
+            self._is_serving, step.names = False, ()
+        # A usage error reaches only the output.
+        if self.is_spent and all(failure.name in self._suite.tests for failure in step.failures):
+            errors = [line for line in step.output.text.split("\n") if "error:" in line.lower()]
+            why = errors[-1] if errors else step.output.last_line
+            step.failures.append(_Failure(f"pytest could not start: {why.removeprefix('__main__.py: ')}"))
+        for file in step.names:
+            if is_path(file):
+                self.files[file] = None
+            else:
+                step.failures.append(_Failure(f"a test file has a name that cannot be reported: {file!a}"))
+        if step.failures:
+            self.failure = self._result(step.failures[0].name or "pytest", step)
+            names = [PurePosixPath(failure.name) for failure in step.failures if failure.name]
+            self._broken = tuple(name.parent if name.name == "conftest.py" else name for name in names)
+
+    def collect(self, file: str) -> Collected:
+        if file in self.collected:
+            return self.collected[file]
+        if file not in self.files:
+            path = PurePosixPath(file)
+            is_hidden = not self._is_serving or any(folder in path.parents for folder in self._broken)
+            if self.failure and is_hidden:
+                return Collected(file, (), replace(self.failure, test=file))
+            return Collected(
+                file, (), TestResult(file, Outcome.MISSING, error="not a test file of the suite")
+            )
+
+        self._channel.send(do="collect", file=file)
+        step = self._step(f"{file} to be collected", max(self._timeout, MIN_IMPORT_SECONDS), "tests")
+        if not all(is_name(test) and test.startswith(f"{file}::") for test in step.names):
+            step.names = ()
+            step.failures.append(_Failure("it has a test whose id cannot be reported"))
+        self._tests[file], self._skips[file] = frozenset(step.names), step.skipped
+        # A class that cannot be collected fails its file, though the file's other tests are known.
+        self.collected[file] = Collected(
+            file, step.names, self._result(file, step) if step.failures else None
+        )
+        return self.collected[file]
+
+    def has(self, file: str, test: str) -> bool:
+        return test in self._tests.get(file, ())
+
+    @property
+    def imported(self) -> tuple[str, ...]:
+        return tuple(name for name, found in self.collected.items() if not found.failure)
+
+    @property
+    def is_answerable(self) -> bool:
+        """Whether its end counts. If it has only listed tests, the worker that runs them imports the same."""
+        return bool(self._history) or any(not self.collected[file].tests for file in self.imported)
+
+    def why_skipped(self, file: str) -> str:
+        return self._supervisor.gists.of([self._skips.get(file, "")])
+
+    def run(self, file: str, test: str, following: tuple[str, str] | None, go_on: bool) -> TestResult:
+        """`following` is the next file and test. With `go_on`, the worker outlasts a failure."""
+        tree = self._supervisor.tree
+        before = tree.processes() if go_on else set()
+        next_file, next_test = following or (None, None)
+        self._channel.send(do="run", file=file, test=test, next_file=next_file, next=next_test, go_on=go_on)
+        step = self._step(test, self._timeout)
+        if step.status is not None and not step.failures:
+            step.failures.append(_Failure("pytest ended before the test did"))
+        if step.failures:
+            result, self._has_failed = self._in_company(self._result(test, step, file), file), True
+            if go_on:
+                tree.kill_workers(spare=lambda process: process in before or stacks.is_helper(process))
+            else:
+                self.is_spent = True  # a CUDA error is sticky, and a process group may be left half made
+        elif step.skipped:
+            result = TestResult(
+                test, Outcome.SKIPPED, step.seconds, self._supervisor.gists.of([step.skipped])
+            )
+        else:
+            result = TestResult(test, Outcome.PASSED, step.seconds)
+        self._history.append(test)
+        return result
+
+    def finish(self, shut_down: bool) -> End:
+        """Ends pytest's session, and with `shut_down` lets the interpreter exit by itself."""
+        if not self._is_serving:
+            return End(is_whole=False)
+        seconds = max(self._timeout, MIN_IMPORT_SECONDS)
+        self._channel.send(do="finish", shut_down=shut_down)
+        step = self._step("pytest to finish", seconds)  # which also finds one that died between two tests
+        failure = self._in_company(self._result(SESSION_END, step)) if step.failures else None
+        if not shut_down or step.status is None:
+            return End(is_whole=True, failure=failure)
+
+        patience = _SHUTDOWN_AFTER_FAILURE_SECONDS if self._has_failed else seconds
+        step = self._step("pytest's process to exit", patience)
+        if [each.error for each in step.failures] == [self._supervisor.gists.of_death(0, "")]:
+            return End(is_whole=True, failure=failure)
+        if self._has_failed:  # which may be all that is wrong with it
+            return End(is_whole=False, failure=failure)
+        step.failures.append(_Failure("the interpreter did not shut down cleanly"))
+        return End(is_whole=True, failure=self._result(SESSION_END, step))
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _step(self, what: str, seconds: float, listing: str = "") -> _Step:
+        supervisor, began = self._supervisor, time.monotonic()
+        # With `-s`, one test still cannot fill the log.
+        step = _Step(text.Capture(supervisor.log, echo=supervisor.log.limit // 16 if self._echoes else 0))
+        self._is_serving = False
+        try:
+            self._listen(
+                step, lambda: supervisor.wait(self._channel, step.output, began, seconds, what), listing
+            )
+        except Garbled as garbled:
+            step.outcome = Outcome.CRASHED
+            step.failures.append(_Failure(f"its process sent the runner {garbled}"))
+        except Died as death:
+            step.outcome = death.outcome
+            path, line, _ = next(iter(supervisor.gists.frames(death.stack)), ("", None, ""))
+            step.failures.append(_Failure(death.error, death.dump, "", path, line, Traces(death.stack)))
+        step.output.flush()
+        step.seconds = round(time.monotonic() - began, 4)
+        self.is_spent |= not self._is_serving
+        return step
+
+    def _listen(self, step: _Step, receive: Callable[[], Message], listing: str) -> None:
+        while (message := receive()).get("event") == "failure":
+            if len(step.failures) < _MAX_FAILURES:
+                step.failures.append(self._failure(message, in_full=len(step.failures) < _MAX_DETAILS))
+        if message.get("event") != "done":
+            raise Garbled("an unknown message")
+        step.skipped, step.status = string(message, "skipped"), message.get("status")
+        step.names = strings(message, listing) if listing else ()
+        self._is_serving = step.status is None
+        self._echoes |= message.get("echoes") is True
+        self.is_spent |= message.get("spent") is True
+
+    def _failure(self, message: Message, in_full: bool) -> _Failure:
+        error, name = string(message, "error") or "failed", string(message, "name")
+        path, line = string(message, "path"), message.get("line")
+        if frames := self._supervisor.gists.frames(error):  # a rank's own traceback
+            path, line, _ = frames[-1]
+        return _Failure(
+            error=error if in_full else self._supervisor.gists.of([error]),
+            detail=string(message, "detail") if in_full else "",
+            name=name if is_name(name) else "",
+            path=path,
+            line=line if type(line) is int and 0 < line < 2**31 and (not path or is_path(path)) else None,
+            traces=Traces(
+                string(message, "stacks"), string(message, "relayed"), message.get("whole") is True
+            ),
+            in_teardown=message.get("when") == "teardown",
+        )
+
+    def _result(self, name: str, step: _Step, file: str = "") -> TestResult:
+        output = text.clip(stacks.without_noise(step.output.text).strip("\n"), _MAX_OUTPUT)
+        output = f"--- Output ---\n{output}" if output else ""
+        details = [text.tidy(failure.detail) for failure in step.failures if failure.detail]
+        room = (_MAX_DETAIL - len(output)) // max(1, len(details)) - 2
+        first = step.failures[0]
+        path = first.path if is_path(first.path) else file or (name if name in self.files else "")
+        return TestResult(
+            test=name,
+            outcome=step.outcome,
+            seconds=step.seconds,
+            error=self._supervisor.gists.of([failure.error for failure in step.failures]),
+            detail="\n\n".join(filter(None, [*(text.clip(detail, room) for detail in details), output])),
+            path=path,
+            line=first.line if path else None,
+            statement=self._statement(step),
+            in_teardown=any(failure.in_teardown for failure in step.failures),
+        )
+
+    def _statement(self, step: _Step) -> str | None:
+        launcher = self._supervisor.launcher
+        # A dying process prints all its threads, and where the others were is chance.
+        output = step.output.text if step.outcome is Outcome.FAILED else ""
+        statements = Statements(launcher.view.checkout, launcher.host.checkout)
+        return statements.of([failure.traces for failure in step.failures], output)
+
+    def _in_company(self, result: TestResult, file: str = "") -> TestResult:
+        imported = tuple(name for name in self.imported if name != file)
+        return replace(result, after=tuple(self._history), imported=imported[-MOST_BEFORE:])

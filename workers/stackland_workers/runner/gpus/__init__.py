@@ -1,0 +1,1 @@
+"""The machine's GPUs, and what their driver says of them."""

@@ -1,0 +1,1 @@
+"""Reads stacks from git and GitHub."""

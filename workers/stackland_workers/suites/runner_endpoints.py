@@ -1,0 +1,144 @@
+"""Answers the runners. Each call is one transaction, and may be repeated."""
+
+import logging
+from collections.abc import Generator
+from dataclasses import replace
+
+from stackland.core.logs.masking import mask_lines
+from stackland.core.suites.proof import Side
+from stackland.core.suites.protocol import (
+    Answer,
+    Assignment,
+    Claim,
+    CodeRequest,
+    Heartbeat,
+    Instructions,
+    Report,
+)
+from stackland.core.suites.runs import LIVE, SuiteRun
+from stackland.git.errors import GitError
+from stackland.git.mirror import Mirror, Remote
+from stackland.git.packs import pack_commit
+from stackland.github.errors import GitHubError
+from stackland.store.db.database import Tx
+from stackland.store.jobs import jobs
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.suites import runners, shards
+from stackland.store.suites.runners import StoredRunner
+from stackland.store.suites.shards import Shard, ShardState
+from stackland.web.runner_api import Refused
+from stackland_workers.jobs.context import Runtime
+from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
+from stackland_workers.suites.shard_reports import end_shard, lose, run_of, take_report
+from stackland_workers.suites.tokens import authorise, runner_of
+
+log = logging.getLogger(__name__)
+
+
+class RunnerEndpoints:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+
+    def authenticate(self, token: str) -> None:
+        with self._database.read() as tx:
+            runner_of(tx, self._runtime, token)
+
+    def heartbeat(self, token: str, said: Heartbeat) -> Instructions:
+        with self._database.write() as tx:
+            authorise(tx, self._runtime, token, said.name)
+            known = runners.get(tx, said.name)
+            same = known if known and known.said.boot == said.boot else None
+            if known and not same and not said.first:
+                raise Refused(409, f"Another runner has registered as {said.name} since this one did")
+            runner = replace(same, said=said, heard_at=tx.now) if same else StoredRunner(said, False, tx.now)
+            runners.save(tx, runner)
+            for shard in shards.live(tx, said.name):
+                if shard.boot != said.boot or said.leaving:
+                    lose(tx, self._runtime.settings, shard.id, "Its runner stopped.")
+            if not same:
+                log.info("The runner %s has registered, with %d GPUs", said.name, len(said.gpus))
+            if not same or same.machine(tx.now) != runner.machine(tx.now):
+                jobs.schedule(tx, DISPATCH)
+            unclaimed = [s.id for s in shards.live(tx, said.name) if s.state is ShardState.ASSIGNED]
+            return Instructions(tuple(unclaimed), runner.asked_to_drain)
+
+    def drain(self, token: str, name: str) -> None:
+        with self._database.write() as tx:
+            authorise(tx, self._runtime, token, name)
+            runners.save(tx, replace(_registered(tx, name), asked_to_drain=True))
+            jobs.schedule(tx, DISPATCH)
+
+    def retire(self, token: str, name: str) -> None:
+        with self._database.write() as tx:
+            authorise(tx, self._runtime, token, name)
+            if _registered(tx, name).is_online(tx.now):
+                raise Refused(409, f"The runner {name} is still online. Drain it first.")
+            runners.remove(tx, name)
+            jobs.schedule(tx, DISPATCH)
+
+    def claim(self, token: str, shard_id: int, claim: Claim) -> Assignment:
+        with self._database.write() as tx:
+            shard, run, life = self._find(tx, token, shard_id, claim.boot)
+            if shard.runner == claim.name and shard.takes_work and run.state in LIVE:
+                shards.update(tx, shard.id, state=ShardState.WORKING, heard_at=tx.now)
+                return _assignment(life, shard, run)
+            if shard.state is ShardState.ASSIGNED and run.state not in LIVE:
+                end_shard(tx, shard, run, "")
+        raise Refused(409, "This shard is not wanted any more")
+
+    def code(self, token: str, shard_id: int, wanted: CodeRequest) -> Generator[bytes, None, None]:
+        settings = self._runtime.settings
+        with self._database.read() as tx:
+            shard, run, life = self._find(tx, token, shard_id, wanted.boot)
+        if shard.state is not ShardState.WORKING:
+            raise Refused(409, "This shard is not running")
+        repo, sha = life.repo, _commit_of(shard, run)
+        try:
+            with Mirror(settings.mirror_of(repo.id), repo.default_branch) as mirror:
+                mirror.mend()
+                # On a machine that runs no worker, the mirror has only what was fetched here.
+                if not mirror.objects.has_commit(sha):
+                    token = self._runtime.github.session(repo.installation_id).token()
+                    remote = Remote(f"{settings.github_url}/{repo.name}.git", token, settings.github_ca_file)
+                    mirror.fetch_commits(remote, [sha])
+                return pack_commit(mirror, sha, wanted.have[:100])
+        except (GitError, GitHubError) as error:
+            raise Refused(503, f"The commit could not be fetched: {error}") from None
+
+    def report(self, token: str, shard_id: int, report: Report) -> Answer:
+        text = mask_lines(report.log.removesuffix("\n")) + "\n" if report.log else ""
+        with self._database.write() as tx:
+            shard, run, life = self._find(tx, token, shard_id, report.boot)
+            return take_report(life, run, shard, report, text)
+
+    def _find(self, tx: Tx, token: str, shard_id: int, boot: str) -> tuple[Shard, SuiteRun, Lifecycle]:
+        shard, owner = shards.get(tx, shard_id), runner_of(tx, self._runtime, token)
+        if shard is None or shard.boot != boot or owner not in (None, shard.runner):
+            raise Refused(404, "This runner has no such shard")
+        if owner is None:
+            authorise(tx, self._runtime, token, shard.runner)
+        return shard, *run_of(tx, self._runtime.settings, shard)
+
+
+def _commit_of(shard: Shard, run: SuiteRun) -> str:
+    return run.base if shard.side is Side.BASE and run.base else run.sha
+
+
+def _assignment(life: Lifecycle, shard: Shard, run: SuiteRun) -> Assignment:
+    on_base, sha, repo = shard.side is Side.BASE, _commit_of(shard, run), life.repo
+    whose = f"#{run.pull}" if run.pull else "a candidate of the merge queue"
+    what = "the trunk" if run.on_trunk else f"{'the merge base of ' if on_base else ''}{whose}"
+    title = f"{run.suite.name} on {repo.name}, {what}, at {sha}"
+    # Only the trunk's own commits may write its cache.
+    is_trunks = on_base and TrunkIndex(repo.id, repo.default_branch).positions(life.tx, [sha])
+    pull, candidate = (None, None) if is_trunks else (run.pull, run.candidate)
+    return Assignment(
+        shard.id, run.repo_id, sha, run.suite, shard.gpus, pull, run.from_fork, title, candidate
+    )
+
+
+def _registered(tx: Tx, name: str) -> StoredRunner:
+    if runner := runners.get(tx, name):
+        return runner
+    raise Refused(404, f"No runner is registered as {name}")

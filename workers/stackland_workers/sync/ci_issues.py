@@ -1,0 +1,84 @@
+"""Follows the issues that announce an outage, and those of writers that disable a test or a job.
+
+It lists the issues that have changed, so it also finds the commands on them whose webhook was lost.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from stackland.core.commands.permissions import found_commands
+from stackland.core.repos.freezes import Sev, read_sev
+from stackland.core.triage.names import Mark, read_mark
+from stackland.github.issues import Issue
+from stackland.github.repository import RepoClient
+from stackland.store import summaries
+from stackland.store.commands import commands
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.repos import freezes, repos
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.triage import evidence
+from stackland_workers.jobs.context import JobContext
+
+_EVERY = timedelta(minutes=15)
+_MOST_TOLD, _MOST_CORRECTED = 30, 1000
+_LIVELY_FOR = timedelta(days=7)
+_OVERLAP = timedelta(minutes=2)  # GitHub's lists lag, and its clock is not ours
+
+
+def follow_marks(run: JobContext) -> datetime | None:
+    repo, began = run.repo(), run.now()
+    if repo is None:
+        return None
+    github = RepoClient(run.runtime.github.session(repo.installation_id), repo)
+    marks: dict[int, Mark | None] = {}
+    sevs: dict[int, Sev | None] = {}
+    authors = {}
+    # A deleted or transferred issue is only ever missing from the whole list, so that is read once a day.
+    since = (
+        repo.marks_cursor
+        if repo.marks_cursor and repo.marks_cursor.date() == (began - _OVERLAP).date()
+        else None
+    )
+    if since is None:
+        with run.read() as tx:
+            marks = dict.fromkeys(mark.issue for mark in evidence.open_marks(tx, repo.id))
+            sevs = dict.fromkeys(sev.issue for sev in freezes.open_sevs(tx, repo.id))
+    changed = list(github.issues.updated(repo.marks_cursor)) if repo.marks_cursor else []
+    _find_commands(run, repo, github, changed)
+    for issue in changed if since else github.issues.updated(None):
+        sevs[issue.number] = read_sev(issue.number, issue.title, issue.labels) if issue.open else None
+        marks[issue.number] = read_mark(issue.number, issue.title, issue.body) if issue.open else None
+        if marks[issue.number]:
+            authors[issue.number] = issue.author
+    writers = github.writers(set(authors.values()))
+    marks |= {number: None for number, author in authors.items() if author not in writers}
+    with run.write() as tx:
+        repos.update(tx, repo.id, marks_cursor=began - _OVERLAP)
+        if evidence.set_marks(tx, repo.id, marks):
+            summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id))
+        note_sevs(tx, repo.id, sevs)
+    return run.now() + _EVERY
+
+
+def _find_commands(run: JobContext, repo: StoredRepo, github: RepoClient, changed: Sequence[Issue]) -> None:
+    if repo.marks_cursor is None or repo.commands_since is None:
+        return
+    for issue in changed:
+        posts = github.issues.posts(issue.number, repo.marks_cursor) if issue.comments else ()
+        if found := found_commands(posts, repo.commands_since):
+            with run.write() as tx:
+                if commands.add_read(tx, repo.id, found, on_pull=False):
+                    jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+
+
+def note_sevs(tx: Tx, repo_id: int, sevs: Mapping[int, Sev | None]) -> None:
+    """An edit of every summary would use up the hour's writes, so only the liveliest are told at once."""
+    if not freezes.set_sevs(tx, repo_id, sevs):
+        return
+    requests.wake(tx, repo_id)
+    waiting = {number for request in requests.active(tx, repo_id) for number in request.pulls}
+    # An end is news only to the summaries that show the outage, and the others are not edited.
+    most = _MOST_TOLD if any(sevs.values()) else _MOST_CORRECTED
+    summaries.wake(tx, repo_id, {*waiting, *summaries.recent(tx, repo_id, _LIVELY_FOR, most)})

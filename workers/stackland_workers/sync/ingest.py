@@ -1,0 +1,198 @@
+"""Turns stored deliveries into facts and wake-ups. It makes no API call."""
+
+import logging
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from stackland import log_setup
+from stackland.core.checks.reports import PASSING
+from stackland.core.checks.results import CheckResult
+from stackland.core.commands.permissions import worth_storing
+from stackland.core.repos.pulls import RepoFacts
+from stackland.github.events import Event, parse_event, read_json
+from stackland.store import operations, summaries
+from stackland.store.checks import checks
+from stackland.store.commands import commands
+from stackland.store.db import changes
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.jobs.deliveries import Delivery
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates
+from stackland.store.repos import pulls, repos, reviews
+from stackland.store.repos.repos import StoredRepo
+from stackland.store.suites import suite_runs
+from stackland.store.triage import evidence
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.labels.wake import wake_labeller, wake_tags
+from stackland_workers.sync.ci_issues import note_sevs
+
+log = logging.getLogger(__name__)
+
+# Small, because a command waits for the batch that it is in and the webhook for the transaction.
+_BATCH = 100
+# Results come in bursts, and a summary need not look at each.
+_GATHERING = timedelta(seconds=3)
+_GATHERING_ON_TRUNK = timedelta(seconds=15)
+_ORIG = re.compile(r"(gh/[^/]+)/[0-9]+/orig")
+
+
+def ingest(run: JobContext) -> datetime | None:
+    while not run.stopping:
+        with run.read() as tx:
+            batch = deliveries.unprocessed(tx, _BATCH)
+        try:
+            _process(run, batch)
+        except UNUSABLE:
+            for delivery in batch:
+                _process_alone(run, delivery)
+        if len(batch) < _BATCH or _yields_to_a_burst(run):
+            return None
+    return run.now()
+
+
+def _yields_to_a_burst(run: JobContext) -> bool:
+    """The web process asks for a later run, rather than one now, only while it stores a burst."""
+    with run.read() as tx:
+        next_run = jobs.due_at(tx, run.job)
+        if next_run is None or next_run <= tx.now:
+            return False
+        return tx.now - (deliveries.waiting_since(tx) or tx.now) < deliveries.LONGEST_UNREAD
+
+
+UNUSABLE = (KeyError, TypeError, ValueError, AttributeError, OverflowError, *deliveries.BAD_VALUE)
+
+
+def _process(run: JobContext, batch: list[Delivery]) -> None:
+    if not batch:
+        return
+    events = [parse_event(delivery.event, read_json(delivery.payload)) for delivery in batch]
+    # Nearly all deliveries are check results, which cost far less together.
+    results: dict[RepoFacts, list[CheckResult]] = {}
+    with run.write() as tx:
+        for delivery, event in zip(batch, events, strict=True):
+            if event.repo and event.check:
+                results.setdefault(event.repo, []).append(event.check)
+                continue
+            with log_setup.about(delivery=delivery.guid):
+                _apply(tx, event)
+        for facts, its_results in results.items():
+            _store_results(tx, _known(tx, facts), its_results)
+        deliveries.mark_processed(tx, [delivery.guid for delivery in batch])
+
+
+def _process_alone(run: JobContext, delivery: Delivery) -> None:
+    """One odd payload must not hold up the rest. The resync finds whatever it was about."""
+    try:
+        _process(run, [delivery])
+    except UNUSABLE as error:
+        with log_setup.about(delivery=delivery.guid):
+            log.warning("Delivery %s (%s) could not be used: %r", delivery.guid, delivery.event, error)
+        with run.write() as tx:
+            deliveries.mark_processed(tx, [delivery.guid], error=repr(error))
+
+
+def gate_topics(event: Event) -> Iterator[str]:
+    """What it may have changed for the worse, apart from checks and commands. An approval closes no gate."""
+    if event.repo is None:
+        return
+    if event.pull and event.pull_may_differ and not event.approval:
+        yield changes.gates(event.repo.id, event.pull.number)
+    if event.pushed_branch:
+        yield changes.branch(event.repo.id, event.pushed_branch)
+    if event.freezes:
+        yield changes.freeze(event.repo.id)
+
+
+def _apply(tx: Tx, event: Event) -> None:
+    if event.installations_changed:
+        jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
+    if event.repo is None:
+        return
+    repo = _known(tx, event.repo)
+    tx.changed.update(gate_topics(event))
+    if event.post and worth_storing(event.post):
+        if commands.add(tx, repo.id, [event.post], on_pull=event.post_is_on_pull):
+            log.info("%s: the command at %s has come", repo.name, event.post.url)
+        jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+    if event.pull:
+        pulls.remember(tx, repo.id, [event.pull])
+        if event.review:
+            reviews.remember(tx, repo.id, event.pull.number, [event.review])
+        if event.pull_may_differ:
+            requests.wake_for_pulls(tx, repo.id, [event.pull.number])
+        if event.new_head:
+            jobs.schedule(tx, Job(JobKind.CONFIG_CHECK, repo.id, str(event.pull.number)))
+        if event.pull_may_differ or event.new_head:
+            summaries.wake(tx, repo.id, [event.pull.number], _GATHERING)
+            suite_runs.wake(tx, repo, [event.pull])
+            wake_tags(tx, repo, event.pull)
+        if not event.pull.open:
+            operations.wake_cherry_picks(tx, repo.id, event.pull.number)
+    if event.submitted:
+        suite_runs.wake(tx, repo, pulls.summaries(tx, repo.id, [event.submitted]).values())
+    if event.rerun:
+        _ask_again(tx, repo, *event.rerun)
+    if event.relabel:
+        wake_labeller(tx, repo, event.relabel)
+    if event.pushed_branch and repo.features.allows(event.pushed_branch):
+        requests.wake(
+            tx, repo.id, [r.id for r in requests.active(tx, repo.id) if r.branch == event.pushed_branch]
+        )
+    if event.pushed_branch and (stacked := _ORIG.fullmatch(event.pushed_branch)):
+        suite_runs.wake_scope(tx, repo, stacked[1])
+    if event.pushed_branch == repo.default_branch:
+        repos.update(tx, repo.id, config_stale=True)
+        jobs.schedule(tx, Job(JobKind.TRUNK, repo.id))  # which wakes the requests that the push concerns
+    if event.approval:
+        pulls.remember_approval(tx, repo.id, *event.approval)
+    if event.gone_issue and evidence.set_marks(tx, repo.id, {event.gone_issue: None}):
+        summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id))
+    if event.gone_issue:
+        note_sevs(tx, repo.id, {event.gone_issue: None})
+    if event.marks_changed:
+        jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
+
+
+def _ask_again(tx: Tx, repo: StoredRepo, sha: str, suite: str | None) -> None:
+    for pull in pulls.summaries(tx, repo.id, pulls.with_head(tx, repo.id, sha)).values():
+        for name, run in suite_runs.latest(tx, repo.id, pull.number, sha).items():
+            if name == suite or (suite is None and run.failed_at):
+                suite_runs.add_ask(tx, repo, pull, suite_runs.Ask(name, "", tx.now, accepts=False))
+
+
+def _store_results(tx: Tx, repo: StoredRepo, results: list[CheckResult]) -> None:
+    checks.add(tx, repo.id, results)
+    requests.note_results(tx, repo.id, results)
+    for sha in dict.fromkeys(result.sha for result in results):
+        _wake_for(tx, repo, sha, [result for result in results if result.sha == sha])
+
+
+def _wake_for(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResult]) -> None:
+    ended = [result for result in results if result.conclusion]
+    failed = any(result.conclusion not in PASSING for result in ended)
+    numbers = pulls.with_head(tx, repo.id, sha)
+    if repo.features.viable_strict and ended and not numbers:
+        jobs.schedule(tx, Job(JobKind.VIABLE, repo.id), tx.now + _GATHERING_ON_TRUNK)
+    if repo.features.queue and ended and not numbers:
+        is_news = failed or not all(result.by_actions and result.job for result in ended)
+        queue_candidates.wake_running(tx, repo.id, sha, timedelta() if is_news else _GATHERING)
+    # An Actions job has one result, so its pass changes only the counts, unless it was the last.
+    passes = [r.run_id for r in results if r.by_actions and r.run_id and r.conclusion in PASSING]
+    if numbers and len(passes) == len(results):
+        numbers = sorted(set(numbers) - summaries.held_up(tx, repo.id, sha, numbers, passes))
+    summaries.wake(tx, repo.id, numbers, timedelta() if failed else _GATHERING)
+    if failed or any(not result.job for result in ended):
+        # It may be the merge base's word on a failure. A finished workflow stands for its passing jobs.
+        summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id, sha), _GATHERING)
+
+
+def _known(tx: Tx, facts: RepoFacts) -> StoredRepo:
+    """A webhook may be old, so on any difference GitHub is asked. Only hiding a repository cannot wait."""
+    repo = repos.get(tx, facts.id)
+    if repo is None or not repo.active or repo.facts != facts:
+        jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
+    if repo and facts.private and not repo.private:
+        repos.update(tx, repo.id, private=True)
+    return repo or repos.add(tx, facts)

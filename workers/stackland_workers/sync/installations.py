@@ -1,0 +1,91 @@
+"""Keeps the list of repositories in step with where the App is installed."""
+
+import logging
+from dataclasses import asdict
+from datetime import datetime, timedelta
+
+from stackland.core.merge.requests import RequestState
+from stackland.core.repos.pulls import RepoFacts
+from stackland.github.app import Installation
+from stackland.github.errors import GitHubError
+from stackland.settings import Settings
+from stackland.store import operations
+from stackland.store.commands import commands
+from stackland.store.commands.commands import Handled
+from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.jobs import jobs
+from stackland.store.merge import requests
+from stackland.store.repos import repos
+from stackland.store.repos.repos import StoredRepo
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.repos.outcomes import Outcomes
+
+log = logging.getLogger(__name__)
+
+_EVERY = timedelta(minutes=5)
+# With an empty database, an old installation's commands were most likely answered long ago.
+_FIRST_LOOK_BACK = timedelta(hours=24)
+
+
+def sync_installations(run: JobContext) -> datetime | None:
+    app = run.runtime.github
+    with run.read() as tx:
+        unseen = {repo.id: repo for repo in repos.active(tx)}
+    log.debug("Acting as %s", app.committer.name)  # asked now, so that no landing has to wait for it
+    failure: GitHubError | None = None
+    for installation in app.installations():
+        if installation.suspended:
+            continue
+        try:
+            found = app.repositories(installation.id)
+        except GitHubError as error:
+            failure = error
+            continue
+        with run.write() as tx:
+            for facts in found:
+                unseen.pop(facts.id, None)
+                _adopt(tx, facts, installation)
+    if failure:
+        raise failure  # an incomplete list proves nothing about what is missing from it
+    with run.write() as tx:
+        for repo in unseen.values():
+            _release(tx, repo, run.runtime.settings)
+    return run.now() + _EVERY
+
+
+def _adopt(tx: Tx, facts: RepoFacts, installation: Installation) -> None:
+    repo = repos.get(tx, facts.id) or repos.add(tx, facts)
+    is_new = not repo.active or repo.commands_since is None or repo.installation_id != facts.installation_id
+    if not is_new and repo.facts == facts:
+        return
+    if repo.name.lower() != facts.name.lower():
+        repos.confirm_former_name(tx, repo.id, repo.name)
+    repos.update(tx, repo.id, **asdict(facts), active=True, config_stale=True)
+    if is_new:
+        # GitHub does not say when a repository was added, but the installation was updated then or since.
+        since = max(installation.updated_at, tx.now - _FIRST_LOOK_BACK)
+        repos.update(
+            tx, repo.id, commands_since=since, resync_cursor=None, resync_etag=None, marks_cursor=None
+        )
+        repos.update(tx, repo.id, pages_to_take_in=None)
+        jobs.schedule(tx, Job(JobKind.BACKFILL, repo.id))
+        log.info("Serving %s, with its commands since %s", facts.name, since)
+        if not repo.active:
+            for item in commands.unhandled(tx, repo.id):
+                if item.post.created_at < since:
+                    commands.mark_handled(tx, repo.id, item.post, Handled.IGNORED)
+    for kind in (JobKind.TRUNK, JobKind.RESYNC, JobKind.COMMANDS, JobKind.CI_ISSUES):
+        jobs.schedule(tx, Job(kind, repo.id))
+    jobs.schedule(tx, Job(JobKind.OUTBOX, facts.installation_id))
+    requests.wake(tx, repo.id)
+    operations.wake_all(tx, repo.id)
+
+
+def _release(tx: Tx, repo: StoredRepo, settings: Settings) -> None:
+    """A request whose push may be under way is left for the lander to settle, should the App come back."""
+    reason = "The App was removed from the repository, or suspended."
+    log.info("No longer serving %s", repo.name)
+    repos.update(tx, repo.id, active=False)
+    for request in requests.active(tx, repo.id):
+        if request.state is RequestState.WAITING:
+            Outcomes(tx, repo, settings, request).cancel(reason)

@@ -1,0 +1,71 @@
+"""While no webhook arrives, as behind a firewall, the resync also watches the trunk and the freezes."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+
+from stackland.core.replies.polling import how_slow
+from stackland.core.repos.freezes import SEV_LABEL, read_sev
+from stackland.core.repos.pulls import PullSummary
+from stackland.github.repository import RepoClient
+from stackland.store.db.database import Job, JobKind
+from stackland.store.jobs import deliveries, jobs
+from stackland.store.merge import requests
+from stackland.store.repos import freezes, repos
+from stackland.store.repos.repos import StoredRepo
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.sync.ci_issues import note_sevs
+
+log = logging.getLogger(__name__)
+
+_CLOCKS_DIFFER_BY = timedelta(minutes=2)
+
+
+def poll_if_unheard(
+    run: JobContext, repo: StoredRepo, github: RepoClient, updated: Sequence[PullSummary]
+) -> None:
+    """Two more calls, which cost none of the rate limit unless something has changed."""
+    if not _is_unheard(run, repo, updated):
+        return
+    tip = github.branch_tip(repo.default_branch)
+    found = {i.number: read_sev(i.number, i.title, i.labels) for i in github.issues.labelled([SEV_LABEL])}
+    with run.read() as tx:
+        known = {sev.issue: sev for sev in freezes.open_sevs(tx, repo.id)}
+    # No webhook would say that it has turned private, and what is new since then must not be shown.
+    if not repo.private and (updated or tip != repo.polled_tip) and _is_private_now(github, repo):
+        with run.write() as tx:
+            repos.update(tx, repo.id, private=True)
+    if tip == repo.polled_tip and found == known:
+        return
+    with run.write() as tx:
+        note_sevs(tx, repo.id, dict.fromkeys(known) | found)
+        if tip != repo.polled_tip:
+            repos.update(tx, repo.id, polled_tip=tip)
+        if tip not in (repo.polled_tip, None) and (repo.polled_tip or tip != repo.trunk_tip):
+            repos.update(tx, repo.id, config_stale=True)
+            jobs.schedule(tx, Job(JobKind.TRUNK, repo.id))
+            requests.wake(tx, repo.id)
+
+
+def _is_private_now(github: RepoClient, repo: StoredRepo) -> bool:
+    return bool(github.session.get(f"/repos/{repo.name}").body["private"])
+
+
+def _is_unheard(run: JobContext, repo: StoredRepo, updated: Sequence[PullSummary]) -> bool:
+    """Silence proves nothing on a quiet night. A change on GitHub with no webhook since then does."""
+    with run.read() as tx:
+        heard = deliveries.last_received(tx)
+    if repo.unheard_since and (heard is None or heard < repo.unheard_since):
+        return True
+    if heard and all(pull.updated_at <= heard + _CLOCKS_DIFFER_BY for pull in updated):
+        return False
+    settings = run.runtime.settings
+    log.warning(
+        "%s: no webhook has arrived %s, so the bot polls until one does. %s",
+        repo.name,
+        f"since {heard:%Y-%m-%d %H:%M} UTC" if heard else "yet",
+        how_slow(settings.resync_seconds, settings.recheck_seconds),
+    )
+    with run.write() as tx:
+        repos.update(tx, repo.id, unheard_since=tx.now)
+    return True

@@ -1,0 +1,1 @@
+"""Gathers the evidence for failed checks, and gets their verdicts."""

@@ -1,0 +1,296 @@
+"""Gathers what the trunk and the stack show about a head's failed jobs, and gets their verdicts."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import cached_property
+
+from stackland.core.checks.reports import Check, CheckState, Reports
+from stackland.core.checks.results import lacks_a_workflow, reports_from
+from stackland.core.checks.workflow_jobs import DeclaredJob, declared_workflows
+from stackland.core.config import BotConfig
+from stackland.core.repos.history import TrunkCommit
+from stackland.core.suites.findings import evidence_of, verdict_of
+from stackland.core.summary.model import Finding
+from stackland.core.triage.evidence import Evidence, Failure, Trunk
+from stackland.core.triage.names import Mark, family, variant
+from stackland.core.triage.optional import optional
+from stackland.core.triage.trunk_runs import Shards, has_failed
+from stackland.core.triage.verdicts import Category, Context, is_named_unstable, judge, unstable
+from stackland.github.errors import GitHubError
+from stackland.store.checks import checks
+from stackland.store.db.database import Tx
+from stackland.store.repos import pulls
+from stackland.store.repos.trunk import TrunkIndex
+from stackland.store.suites import results, suite_runs
+from stackland.store.triage import evidence
+from stackland_workers.jobs.trunk_results import JobOnCommit
+from stackland_workers.repos.workspace import Workspace
+from stackland_workers.triage.confirming import confirm
+from stackland_workers.triage.logs import Logs
+
+log = logging.getLogger(__name__)
+
+RECENT = timedelta(days=7)
+_RECENT_COMMITS = 200
+_BEFORE_BASE = 20
+_UNRECORDED_BEFORE_BASE = 3  # how far to ask GitHub for results that no webhook brought
+_MOST_OWN_LOGS = 30
+_MOST_TRUNK_LOGS = 8  # for each job, at its base and again in the recent past
+_MOST_CORRECTIONS = 5  # in one pass, of what webhooks said about the trunk
+READ_AGAIN_AFTER = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A pull request's head, or a candidate of the merge queue."""
+
+    pulls: Sequence[int]  # whose changes it holds
+    merge_base: str | None
+    below: Sequence[int] = ()  # those that it can inherit a failure from
+    head: str | None = None
+
+
+@dataclass
+class Judging:
+    workspace: Workspace
+    subject: Subject
+    config: BotConfig
+    logs: Logs
+    afresh: bool
+    base_unreadable: bool = False
+    base_pending: bool = False
+    _read: dict[str, Reports] = field(default_factory=dict)  # trunk commits, in this pass
+    _history: dict[str, list[JobOnCommit]] = field(default_factory=dict)  # by variant
+
+    def findings(self, current: Sequence[Check]) -> tuple[Finding, ...]:
+        troubled = [check for check in current if check.state is not CheckState.PASSED]
+        if not troubled:
+            return ()
+        self._read, self._history = {}, {}
+        if all(check.state is CheckState.PENDING and not is_named_unstable(check) for check in troubled):
+            # The usual case, which needs nothing of the trunk.
+            with self.workspace.run.read() as tx:
+                context = Context(Trunk(None, tx.now - RECENT), self._marks(tx), self.config.unstable_jobs)
+            return self._judge(troubled, context)
+        commits, context = self._context()
+        for _ in range(_MOST_CORRECTIONS):
+            found = self._compare_and_judge(troubled, commits, context)
+            try:
+                if not self._confirm(found):
+                    return found
+            except GitHubError as error:
+                log.warning("%s: an excuse could not be confirmed: %s", self.workspace.repo.name, error)
+                break
+        self.base_unreadable = True
+        return self._judge(troubled, replace(context, trunk=replace(context.trunk, base=None)))
+
+    def _compare_and_judge(
+        self,
+        troubled: Sequence[Check],
+        commits: Sequence[TrunkCommit],
+        context: Context,
+    ) -> tuple[Finding, ...]:
+        failed = [check for check in troubled if check.state is CheckState.FAILED and not check.suite_run]
+        named = [check for check in troubled if is_named_unstable(check)]
+        context = self._with_runs(context, self._shards(named, commits))
+        counted = [check for check in failed if not unstable(check, context)]
+        self.logs.read(_worth_reading(counted, failed), _MOST_OWN_LOGS)
+
+        comparable = [check for check in counted if not self._evidence(check).doubt]
+        if comparable and context.trunk.base is not None:
+            context = self._compare(
+                comparable, commits, replace(context, below=self._failures_below(comparable))
+            )
+        return self._judge(troubled, context)
+
+    def _judge(self, troubled: Sequence[Check], context: Context) -> tuple[Finding, ...]:
+        found = [self._of_suite(c, context) for c in troubled if c.suite_run and c.state is CheckState.FAILED]
+        may_be_optional = bool(context.unstable_jobs or context.marks or context.runs)
+        for check in troubled:
+            verdict, own = None, Evidence()
+            if may_be_optional and (check.state is CheckState.PENDING or not check.job):
+                verdict = optional(check, self._declared_jobs.get(check.workflow, ()), context)
+            if check.state is CheckState.FAILED and not check.suite_run:
+                own = self._evidence(check)
+                verdict = verdict or judge(check, own, context)
+            found += [Finding(check, replace(verdict, judged_as=check.name), own)] if verdict else []
+        return tuple(found)
+
+    @cached_property
+    def _declared_jobs(self) -> dict[str | None, list[DeclaredJob]]:
+        """By workflow. A pull request's run has the jobs of both its head and the trunk."""
+        workspace = self.workspace
+        found: dict[str | None, list[DeclaredJob]] = {}
+        if not self.subject.head or not workspace.mirror.objects.has_commit(self.subject.head):
+            return found
+        for sha in filter(None, (self.subject.head, workspace.stored.trunk_tip)):
+            files = workspace.workflow_files(sha) if workspace.mirror.objects.has_commit(sha) else {}
+            for workflow in declared_workflows(files):
+                found.setdefault(workflow.name, []).extend(workflow.jobs)
+        return found
+
+    def _confirm(self, found: Sequence[Finding]) -> bool:
+        """Whether GitHub says anything else of the trunk than the excuses took from webhooks."""
+        differs = False
+        for finding in found:
+            for stored in self._history.get(variant(finding.check.name), ()):
+                if stored.commit.position in finding.verdict.rests_on and not stored.confirmed:
+                    sha, before = stored.commit.sha, stored.shards
+                    if sha not in self._read:
+                        self._read[sha] = self.workspace.github.pulls.reports(sha)
+                    confirm(self.workspace, finding.check, stored, self._read[sha])
+                    differs |= stored.shards != before
+        return differs
+
+    def _marks(self, tx: Tx) -> list[Mark]:
+        repo_id, stack = self.workspace.stored.id, self.subject.pulls
+        fixed = {issue for pull in pulls.summaries(tx, repo_id, stack).values() for issue in pull.fixes}
+        return [mark for mark in evidence.open_marks(tx, repo_id) if mark.issue not in fixed]
+
+    def _of_suite(self, check: Check, context: Context) -> Finding:
+        """Our own runs bring their proof with them."""
+        with self.workspace.run.read() as tx:
+            run = suite_runs.get(tx, check.suite_run or 0)
+            assert run is not None
+            proofs = results.proofs(tx, run.id)
+        verdict = unstable(check, context) or verdict_of(run, proofs, context.marks)
+        return Finding(check, verdict, evidence_of(proofs))
+
+    def _evidence(self, check: Check) -> Evidence:
+        if not check.job:
+            return Evidence(gap="The workflow failed without a failed job.")
+        if not check.run_id:
+            return Evidence(gap="A commit status has no log.")
+        return self.logs.found.get(check.key, Evidence(gap="So many jobs failed that its log was not read."))
+
+    def _context(self) -> tuple[list[TrunkCommit], Context]:
+        """The trunk commits that matter, oldest first, and all the context that needs no results."""
+        repo, stack, merge_base = self.workspace.stored, self.subject.pulls, self.subject.merge_base
+        index = TrunkIndex(repo.id, repo.default_branch)
+        with self.workspace.run.read() as tx:
+            positions = index.positions(tx, list(filter(None, (repo.trunk_tip, merge_base))))
+            base, tip = positions.get(merge_base or ""), max(positions.values(), default=-1)
+            recent = [
+                c for c in index.between(tx, tip - _RECENT_COMMITS, tip) if c.committed_at >= tx.now - RECENT
+            ]
+            before = index.between(tx, base - _BEFORE_BASE, base) if base is not None else []
+            commits = sorted({*recent, *before}, key=lambda commit: commit.position)
+            own = (
+                index.reverted_spans(tx, max(positions, key=positions.__getitem__), stack)
+                if positions
+                else []
+            )
+            reverts = frozenset(c.position for c in commits if c.reverts_commits or c.reverts_pulls)
+            return commits, Context(
+                Trunk(base, tx.now - RECENT, reverts, tuple(own)), self._marks(tx), self.config.unstable_jobs
+            )
+
+    def _compare(self, failed: Sequence[Check], commits: Sequence[TrunkCommit], context: Context) -> Context:
+        """Reads few of the trunk's logs: the base's first, and the rest only for what is still new."""
+        base = context.trunk.base
+        assert base is not None
+        try:
+            shards = self._verified_shards(failed, commits, base)
+        except GitHubError as error:
+            log.warning("%s: the trunk's checks could not be read: %s", self.workspace.repo.name, error)
+            self.base_unreadable = True
+            return replace(context, trunk=replace(context.trunk, base=None))
+        for history in shards.values():
+            if nearest := _nearest(history, base):
+                self.base_pending |= nearest.pending
+                self.logs.read(nearest.failed, _MOST_TRUNK_LOGS)
+        context = self._with_runs(context, shards)
+        new = [
+            check for check in failed if judge(check, self._evidence(check), context).category is Category.NEW
+        ]
+        for name in {variant(check.name) for check in new}:
+            attempts = [check for item in reversed(shards[name]) for check in (*item.retried, *item.failed)]
+            self.logs.recall(attempts)
+            self.logs.read(attempts[:_MOST_TRUNK_LOGS], _MOST_TRUNK_LOGS)
+        return self._with_runs(context, shards)
+
+    def _verified_shards(
+        self, failed: Sequence[Check], commits: Sequence[TrunkCommit], base: int
+    ) -> dict[str, list[Shards]]:
+        """A lost webhook could hide a pass, so each commit back to the evidence is read once."""
+        shards = self._shards(failed, commits)
+        for commit in reversed(
+            [commit for commit in commits if base - _BEFORE_BASE <= commit.position <= base]
+        ):
+            nearest = [_nearest(history, base) for history in shards.values()]
+            unrecorded = None in nearest and commit.position > base - _UNRECORDED_BEFORE_BASE
+            on_the_way = [
+                n for n in nearest if n and n.commit.position <= commit.position and (n.failed or n.pending)
+            ]
+            if not unrecorded and not on_the_way:
+                break
+            if self._read_if_unsure(
+                commit.sha, pending=any(n.pending and n.commit == commit for n in on_the_way)
+            ):
+                shards = self._shards(failed, commits)
+        return shards
+
+    def _read_if_unsure(self, sha: str, *, pending: bool) -> bool:
+        run = self.workspace.run
+        with run.read() as tx:
+            read_at = checks.freshness(tx, self.workspace.stored.id, sha).read_at
+            unnamed = lacks_a_workflow(checks.logs(tx, self.workspace.stored.id, [sha]).get(sha, []))
+        if read_at and not (self.afresh or unnamed or (pending and run.now() >= read_at + READ_AGAIN_AFTER)):
+            return False
+        self._read[sha] = self.workspace.read_checks(sha)
+        return True
+
+    def _shards(self, jobs: Collection[Check], commits: Sequence[TrunkCommit]) -> dict[str, list[Shards]]:
+        """By variant, oldest first."""
+        if not jobs:
+            return {}
+        run, variants = self.workspace.run, {variant(job.name): job for job in jobs}
+        with run.read() as tx:
+            for name, job in variants.items():
+                self._history[name] = run.runtime.trunk_shards.of(tx, self.workspace.stored.id, job, commits)
+        return {name: [item.shards for item in self._history[name] if item.shards] for name in variants}
+
+    def _with_runs(self, context: Context, shards: dict[str, list[Shards]]) -> Context:
+        runs = {name: [item.run(self.logs.found) for item in history] for name, history in shards.items()}
+        return replace(context, runs={**context.runs, **runs})
+
+    def _failures_below(self, failed: Collection[Check]) -> dict[int, dict[str, frozenset[Failure]]]:
+        """From what their own summaries have read."""
+        repo_id, below = self.workspace.stored.id, self.subject.below
+        with self.workspace.run.read() as tx:
+            lower = pulls.summaries(tx, repo_id, below)
+            logs = checks.logs(
+                tx, repo_id, [pull.head for pull in lower.values()], [check.job for check in failed]
+            )
+        found: dict[int, dict[str, frozenset[Failure]]] = {}
+        for number in (number for number in below if number in lower and lower[number].open):
+            theirs = [
+                check for check in reports_from(logs.get(lower[number].head, ())).current if has_failed(check)
+            ]
+            self.logs.recall(theirs)
+            by_family = found[number] = {}
+            for check in theirs:
+                name = family(check.name)
+                by_family[name] = by_family.get(name, frozenset()) | self._evidence(check).failures
+        return found
+
+
+def _nearest(history: Sequence[Shards], base: int) -> Shards | None:
+    return next(
+        (item for item in reversed(history) if base - _BEFORE_BASE <= item.commit.position <= base), None
+    )
+
+
+def _worth_reading(counted: Sequence[Check], failed: Sequence[Check]) -> list[Check]:
+    """Failures first. A cancelled job may have timed out, unless a failure in its workflow explains it."""
+    broken = {check.workflow_run_id for check in failed if has_failed(check)}
+    cancelled = [
+        c for c in counted if not has_failed(c) and c.workflow_run_id and c.workflow_run_id not in broken
+    ]
+    return [
+        *filter(has_failed, counted),
+        *cancelled[:3],
+        *(c for c in failed if c not in counted and has_failed(c)),
+    ]

@@ -1,0 +1,1 @@
+"""The jobs that move or follow a trunk."""

@@ -1,0 +1,113 @@
+"""Moves `viable/strict` forward to the newest trunk commit whose configured checks are green."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from stackland.core.checks.reports import Check, Reports
+from stackland.core.checks.results import reports_from
+from stackland.core.config import BotConfig
+from stackland.core.merge.viable import is_viable
+from stackland.core.operations.model import Move
+from stackland.core.repos.commits import Change
+from stackland.core.repos.history import TrunkCommit
+from stackland.core.suites.runs import SuiteRun, with_own_checks
+from stackland.core.suites.selection import is_touched
+from stackland.core.triage.evidence import Trunk
+from stackland.core.triage.verdicts import Context, is_named_unstable, unstable
+from stackland.git.errors import GitError
+from stackland.git.mirror import PushStatus
+from stackland.store.checks import checks
+from stackland.store.suites import suite_runs
+from stackland.store.triage import evidence
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.suites.lifecycle import Lifecycle
+
+log = logging.getLogger(__name__)
+
+_EVERY = timedelta(minutes=30)
+_MOST_COMMITS = 200
+_MOST_READS = 3  # in one pass, of commits whose webhooks may have been lost
+
+
+def follow_green(run: JobContext) -> datetime | None:
+    repo = run.repo()
+    if repo is None:
+        return None
+    with Workspace(run, repo) as workspace:
+        bot = workspace.current_config().bot
+        ref = branch_ref(bot.viable_strict.branch)
+        if not bot.viable_strict.checks or ref == branch_ref(repo.default_branch):
+            return None
+        tip, refs = workspace.fetch_trunk(repo.default_branch, ref)
+        index, old = workspace.index_trunk(repo.default_branch, tip), refs.get(ref)
+        with run.read() as tx:
+            positions = index.positions(tx, [tip, old or tip])
+            first = max(positions[tip] - _MOST_COMMITS, positions.get(old or "", -1) + 1)
+            commits = index.between(tx, first, positions[tip])
+        if old and old not in positions:
+            log.warning("%s: %s has left the trunk, so it is not moved", repo.name, bot.viable_strict.branch)
+        elif green := _Search(workspace, bot, commits).newest_green():
+            outcome = workspace.push_all({ref: Move(old, green)})
+            if outcome.status is not PushStatus.PUSHED:
+                raise GitError(f"{bot.viable_strict.branch} was not moved: {outcome.detail}")
+    return run.now() + _EVERY
+
+
+class _Search:
+    def __init__(self, workspace: Workspace, bot: BotConfig, commits: Sequence[TrunkCommit]) -> None:
+        self._workspace, self._bot, self._commits = workspace, bot, commits
+        with workspace.run.read() as tx:
+            self._context = Context(
+                Trunk(None, tx.now), evidence.open_marks(tx, workspace.stored.id), bot.unstable_jobs
+            )
+
+    def newest_green(self) -> str | None:
+        """Stored results only suggest a commit. GitHub is asked before the branch moves."""
+        reads = 0
+        for commit in reversed(self._commits):
+            stale = reads < _MOST_READS and self._may_have_lost_results(commit)
+            if stale or self._is_green(commit):
+                reads += stale
+                if self._is_green(commit, self._workspace.read_checks(commit.sha)):
+                    return commit.sha
+        return None
+
+    def _may_have_lost_results(self, commit: TrunkCommit) -> bool:
+        with self._workspace.run.read() as tx:
+            known = checks.freshness(tx, self._workspace.stored.id, commit.sha)
+            heard = max(filter(None, (commit.committed_at, known.last_result, known.read_at)))
+            return tx.now - heard >= max(_EVERY, (heard - commit.committed_at) / 2)
+
+    def _is_green(self, commit: TrunkCommit, read: Reports | None = None) -> bool:
+        workspace, settings = self._workspace, self._workspace.run.runtime.settings
+        with workspace.run.read() as tx:
+            repo = workspace.stored
+            current = (
+                read or reports_from(checks.logs(tx, repo.id, [commit.sha]).get(commit.sha, ()))
+            ).current
+            life = Lifecycle(tx, repo, settings)
+            found = (
+                suite_runs.on_trunk_at(tx, repo, suite.name, commit.position) for suite in self._bot.suites
+            )
+            runs = [run for run in found if run]
+            own = [
+                life.check(run)
+                if self._speaks_for(run, commit)
+                else replace(life.check(run), conclusion=None)
+                for run in runs
+            ]
+        judged = with_own_checks(current, own, settings.app_id)
+        return is_viable(judged, self._bot.viable_strict.checks, partial(_is_unstable, self._context))
+
+    def _speaks_for(self, run: SuiteRun, commit: TrunkCommit) -> bool:
+        """Only the tip of a push is run, so the commits below it can be untested."""
+        changed = self._workspace.mirror.changed_paths(Change(run.sha, commit.sha))
+        return not changed or not is_touched(run.suite, changed)
+
+
+def _is_unstable(context: Context, check: Check) -> bool:
+    return is_named_unstable(check) or unstable(check, context) is not None

@@ -1,0 +1,1 @@
+"""Keeps the database and the mirrors small, and the roll-ups current."""
