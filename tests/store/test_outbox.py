@@ -47,6 +47,16 @@ def test_an_unsent_label_that_github_shows_after_a_restore_is_still_removed(data
         assert [attempt.write for attempt in drain(tx, repo)] == [Label("merging", False)]
 
 
+def test_a_label_that_a_stale_read_missed_is_still_removed(database, repo):
+    with database.write() as tx:
+        put(tx, repo, 1, "label", Label("merging", True))
+        drain(tx, repo)
+        outbox.note_label(tx, repo.id, 1, "label", Label("merging", False))
+        put(tx, repo, 1, "label", Label("merging", False))
+
+        assert [attempt.write for attempt in drain(tx, repo)] == [Label("merging", False)]
+
+
 def test_a_write_that_may_have_been_sent_is_never_dropped(database, repo):
     with database.write() as tx:
         put(tx, repo, 1, "label", Label("merging", True))

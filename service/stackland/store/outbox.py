@@ -66,18 +66,15 @@ def put(
     even_if_same: bool = False,
 ) -> None:
     """Makes `write` the state of the thing that `key` names: a second comment under one key is an edit."""
-    dumped = _WRITE.dump_python(write, mode="json")
     tx.run(outbox.delete().where(_about(repo.id, number, key), _UNSENT, outbox.c.attempts == 0))
     last = _last(tx, repo.id, number, key)
-    if not even_if_same and last is None and isinstance(write, Label) and not write.present:
-        return
-    if not even_if_same and last is not None and last.write == dumped and not (last.done_at and last.error):
+    if not even_if_same and _is_needless(write, last):
         return
     row = {
         "repo_id": repo.id,
         "number": number,
         "key": key,
-        "write": dumped,
+        "write": _WRITE.dump_python(write, mode="json"),
         "priority": priority,
         "attempts": 0,
     }
@@ -86,6 +83,15 @@ def put(
     job = Job(JobKind.OUTBOX, repo.installation_id)
     if job not in tx.to_wake:
         jobs.schedule(tx, job)
+
+
+def _is_needless(write: Write, last: sa.Row[Any] | None) -> bool:
+    removal = isinstance(write, Label) and not write.present
+    if last is None:
+        return removal
+    # A label that was only seen to be absent may have been on its way during the read.
+    in_doubt = (removal and not last.attempts) or (last.done_at and last.error)
+    return last.write == _WRITE.dump_python(write, mode="json") and not in_doubt
 
 
 def has(tx: Tx, repo_id: int, number: int, key: str) -> bool:

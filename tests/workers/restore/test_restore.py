@@ -371,6 +371,22 @@ def test_a_rebase_that_was_pushed_but_never_announced_is_not_repeated(world, com
     assert world.files(pull.head).items() >= C.items()
 
 
+def test_a_merging_label_that_outlasted_the_answer_is_removed(world):
+    pull = world.ready_pull(A, green=False)
+    running = pull.check(conclusion=None)
+    backup = Backup(world)
+    pull.merge()
+    world.finish(running)
+    backup.put_back()
+    # As when a restore had put its removal behind the reply, and another has lost that removal.
+    world.api("admin").post(f"issues/{pull.number}/labels", labels=["merging"])
+
+    world.start_bot()
+    world.advance(minutes=2)
+
+    assert pull.labels == {"Merged"}
+
+
 def test_a_copy_of_the_bots_answer_by_someone_else_ends_nothing(world):
     pull = world.ready_pull(A)
     backup = Backup(world)

@@ -30,7 +30,7 @@ from stackland.core.commands.permissions import may_steer, permission_gate
 from stackland.core.config import BotConfig
 from stackland.core.merge.requests import ACTIVE, Request, Stop
 from stackland.core.outbox.reply_records import Ending, Reply
-from stackland.core.outbox.writes import Priority
+from stackland.core.outbox.writes import MERGING_LABEL, Priority
 from stackland.core.repos.pulls import Post, Pull
 from stackland.core.stacks.layers import folder_of
 from stackland.core.suites.runs import with_own_checks
@@ -141,6 +141,9 @@ class CommandHandler:
 
     def skip(self, post: Post, command: Command, pull: Pull | None, ending: Ending) -> Handled:
         """For one that had its answer before a restore."""
+        if pull and isinstance(command, Merge) and MERGING_LABEL in pull.labels:
+            self.notifier.note_merging_label(pull)
+            self.notifier.sync_merging_label(pull.number)
         if ending is Ending.TOO_MANY:
             return Handled.TOO_MANY
         if pull and isinstance(command, Cancel) and "THUMBS_UP" in post.own_reactions:
