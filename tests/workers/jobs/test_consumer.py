@@ -60,3 +60,24 @@ def test_consumers_that_stop_together_leave_new_sockets_blocking(celery):
         consumer.stop()
 
     assert socket.getdefaulttimeout() is None
+
+
+def test_a_task_that_fails_is_logged_and_the_next_one_runs(celery, caplog):
+    done = queue.Queue()
+    consumer = started(celery, "ratios", {"invert": lambda number: done.put(1 / number)})
+    try:
+        for number in (0, 4):
+            celery.send_task("invert", (number,), queue="ratios")
+        assert done.get(timeout=30) == 0.25
+    finally:
+        consumer.stop()
+
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_consumer_that_is_told_to_stop_as_it_starts_stops(celery):
+    consumer = QueueConsumer(celery, "brief", 1, {})
+    consumer.start()
+    consumer.stop(wait=30)
+
+    assert not consumer.alive

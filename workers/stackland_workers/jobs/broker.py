@@ -1,47 +1,44 @@
 """Kombu's in-memory transport, changed so that a consumer waits for a message instead of polling for one."""
 
 import threading
-import time
 from collections import defaultdict
-from queue import Empty
 from typing import Any
+from weakref import WeakSet
 
 from kombu.transport import memory
 
 _lock = threading.Lock()
-_waiting: defaultdict[str, set[threading.Event]] = defaultdict(set)
+_listeners: defaultdict[str, WeakSet[threading.Event]] = defaultdict(WeakSet)  # by queue
 
 
 class Channel(memory.Channel):
-    def _put(self, queue: str, message: Any, **options: Any) -> None:
-        super()._put(queue, message, **options)
+    def basic_consume(self, queue: str, *arguments: Any, **named: Any) -> Any:
+        assert isinstance(self.connection, Transport)
         with _lock:
-            for arrival in _waiting[queue]:
+            _listeners[queue].add(self.connection.arrival)
+        return super().basic_consume(queue, *arguments, **named)
+
+    def basic_publish(self, message: Any, exchange: str, routing_key: str, **named: Any) -> None:
+        """Celery gives the queue's name as the routing key."""
+        super().basic_publish(message, exchange, routing_key, **named)
+        with _lock:
+            for arrival in _listeners[routing_key]:
                 arrival.set()
 
 
 class Transport(memory.Transport):
     Channel = Channel
 
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self.arrival = threading.Event()
+
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """Delivers one message. Only an arrival ends the wait, so consumers must have no prefetch limit."""
-        assert self.cycle is not None
-        deadline = None if timeout is None else time.monotonic() + timeout
-        arrival, queues = threading.Event(), list(self._callbacks or ())
-        with _lock:
-            for queue in queues:
-                _waiting[queue].add(arrival)
+        self.arrival.clear()
         try:
-            while True:
-                arrival.clear()
-                try:
-                    self.cycle.get(self._deliver, timeout=timeout)
-                except Empty:
-                    if not arrival.wait(None if deadline is None else deadline - time.monotonic()):
-                        raise TimeoutError from None
-                else:
-                    return
-        finally:
-            with _lock:
-                for queue in queues:
-                    _waiting[queue].discard(arrival)
+            super().drain_events(connection, timeout=0)
+        except TimeoutError:
+            if not self.arrival.wait(timeout):
+                raise
+            super().drain_events(connection, timeout=0)

@@ -9,13 +9,14 @@ import socket
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from celery import Celery
-from celery.concurrency.thread import TaskPool
 from celery.exceptions import WorkerShutdown
 from celery.worker import WorkController
 from celery.worker.consumer import Consumer
+from kombu import Connection
 
 from stackland_workers.jobs import queues
 
@@ -29,8 +30,11 @@ class QueueConsumer:
         """Takes the broker and the configuration from `celery`, which it leaves unchanged."""
         self.queue = queue
         self._celery = celery
-        self._threads = threads
         self._tasks = {**tasks, queues.NUDGE_TASK: lambda: None}
+        # The threads of Celery's own pool would look their tasks up in the process's default app.
+        self._pool = ThreadPoolExecutor(threads, queue)
+        self._consumer: Consumer | None = None
+        self._leaving = False
         self._ready = threading.Event()
         self._stopping = threading.Event()
         self._connected = threading.Event()
@@ -56,11 +60,12 @@ class QueueConsumer:
     def ask_to_stop(self) -> None:
         if not self._stopping.is_set():
             self._stopping.set()
-            if self._ready.is_set():
+            if self._consumer:
+                self._consumer.call_soon(self._stop_if_asked)
                 queues.nudge(self._celery, self.queue)
 
     def stop(self, wait: float | None = None) -> None:
-        """Waits for the tasks that are running."""
+        """Waits for the tasks that are running. The sweeper sends again those that have not started."""
         self.ask_to_stop()
         if self.alive:
             self._thread.join(wait)
@@ -69,74 +74,74 @@ class QueueConsumer:
         # It becomes this thread's current app, and no other's.
         with Celery(self._celery.main, broker=self._celery.conf.broker_url) as app:
             app.conf.update(self._celery.conf.changes or {})
-            for name, function in self._tasks.items():
-                _register(app, name, function)
-            controller = _Controller(
+            for name in self._tasks:
+                self._register(app, name)
+            _Controller(
                 app=app,
                 hostname=f"{self.queue}@{socket.gethostname()}",
-                pool_cls=_Pool,
-                consumer_cls=_Consumer,
-                concurrency=self._threads,
+                pool_cls="solo",
+                consumer_cls=partial(_Consumer, self._connect),
                 queues=[self.queue],
                 use_eventloop=False,  # kombu has one event loop per process, which two workers cannot share
                 without_gossip=True,
                 without_mingle=True,
                 without_heartbeat=True,
-                ready_callback=lambda _: self._ready.set(),
-                stopping=self._stopping,
-                connected=self._connected,
-            )
-            controller.start()
+                ready_callback=self._on_ready,
+            ).start()
+        self._pool.shutdown(cancel_futures=True)
 
+    def _register(self, app: Celery, name: str) -> None:
+        def run(*arguments: object) -> None:
+            try:
+                self._tasks[name](*arguments)
+            except Exception:
+                log.exception("The task %s failed", name)
 
-def _register(app: Celery, name: str, function: Callable[..., None]) -> None:
-    @app.task(name=name, shared=False, lazy=False)
-    def task(*arguments: object, **named: object) -> None:
-        function(*arguments, **named)
+        @app.task(name=name, shared=False, lazy=False)
+        def task(*arguments: object, **_: object) -> None:
+            self._pool.submit(run, *arguments)
+
+    def _connect(self, connection: Connection) -> None:
+        def complain(error: Exception, _interval: float) -> None:
+            where = connection.as_uri()
+            log.warning("The broker at %s cannot be reached, and will be tried again: %s", where, error)
+
+        self._connected.clear()
+        connection.ensure_connection(
+            complain,
+            max_retries=None,  # type: ignore[arg-type]  # without end, which the stubs do not know
+            interval_start=1,
+            interval_max=5,
+            callback=self._stop_if_asked,
+        )
+        self._connected.set()
+
+    def _on_ready(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        self._ready.set()
+        self._stop_if_asked()
+
+    def _stop_if_asked(self) -> None:
+        """Celery runs pending callbacks as it shuts down too, which a second order would cut short."""
+        if self._stopping.is_set() and not self._leaving:
+            self._leaving = True
+            raise WorkerShutdown(0)
 
 
 class _Controller(WorkController):
-    def _shutdown(self, warm: bool = True) -> None:
+    def stop(self, *_: Any, **__: Any) -> None:
         """Celery would set the process's default socket timeout, which two workers then restore wrongly."""
-        if self.blueprint is not None:
-            self.blueprint.stop(self, terminate=not warm)
-            self.blueprint.join()
-
-
-class _Pool(TaskPool):
-    def __init__(self, *arguments: Any, **named: Any) -> None:
-        super().__init__(*arguments, **named)
-        # A thread looks its tasks up in its current app.
-        self.executor = ThreadPoolExecutor(self.limit, initializer=named["app"].set_current)
+        assert self.blueprint is not None
+        self.blueprint.stop(self)
 
 
 class _Consumer(Consumer):
-    def __init__(self, *arguments: Any, **named: Any) -> None:
-        self._stopping: threading.Event = named["worker_options"]["stopping"]
-        self._connected: threading.Event = named["worker_options"]["connected"]
+    """Celery's own wait for the broker ends only with an order to stop the whole process."""
+
+    def __init__(self, connect: Callable[[Connection], None], /, *arguments: Any, **named: Any) -> None:
+        self._wait_for_broker = connect
         super().__init__(*arguments, **named)
 
-    def perform_pending_operations(self) -> None:
-        """Celery calls this between messages, and once more as it shuts down."""
-        super().perform_pending_operations()
-        if self.blueprint.human_state() == "running":
-            self._stop_if_asked()
-
-    def ensure_connected(self, conn: Any) -> Any:
-        def complain(error: Exception, _interval: float) -> None:
-            log.warning(
-                "The broker at %s cannot be reached, and will be tried again: %s", conn.as_uri(), error
-            )
-
-        self._connected.clear()
-        conn.ensure_connection(
-            complain, max_retries=None, interval_start=1, interval_max=5, callback=self._stop_if_asked
-        )
-        # What it has taken and not started is not put back when it stops: the sweeper sends that again.
-        conn.default_channel.do_restore = False
-        self._connected.set()
+    def ensure_connected(self, conn: Connection) -> Connection:
+        self._wait_for_broker(conn)
         return conn
-
-    def _stop_if_asked(self) -> None:
-        if self._stopping.is_set():
-            raise WorkerShutdown(0)

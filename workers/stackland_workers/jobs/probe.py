@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 import redis
+from celery import Celery
 from kombu.exceptions import OperationalError
 
 from stackland.settings import Settings
@@ -15,12 +16,8 @@ _PATIENCE_SECONDS = 5.0
 def probe_workers(settings: Settings, patience: float = _PATIENCE_SECONDS) -> dict[str, bool]:
     """Celery's own ping needs remote control, which is off. A message that nobody took is taken back."""
     try:
-        with closing(queues.make_celery(settings)) as celery, celery.connection_for_write() as connection:
-            client: redis.Redis = connection.ensure_connection(max_retries=0).default_channel.client  # type: ignore[attr-defined]
-            ids = {
-                name: celery.send_task(queues.NUDGE_TASK, queue=name, connection=connection).id
-                for name in queues.THREADS
-            }
+        with closing(queues.make_celery(settings)) as celery, _client(celery) as client:
+            ids = {name: celery.send_task(queues.NUDGE_TASK, queue=name).id for name in queues.THREADS}
             deadline = time.monotonic() + patience
             while (left := _waiting(client, ids)) and time.monotonic() < deadline:
                 time.sleep(0.1)
@@ -29,6 +26,11 @@ def probe_workers(settings: Settings, patience: float = _PATIENCE_SECONDS) -> di
     except (redis.RedisError, OperationalError, ValueError) as error:
         raise ConnectionError(str(error)) from None
     return {name: name not in left for name in ids}
+
+
+def _client(celery: Celery) -> redis.Redis:
+    tls = celery.conf.broker_use_ssl or {}
+    return redis.Redis.from_url(celery.conf.broker_url, socket_timeout=_PATIENCE_SECONDS, **tls)
 
 
 def _waiting(client: redis.Redis, ids: dict[str, str]) -> dict[str, str]:
