@@ -12,11 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from stackland.core.repos.commits import MAX_MERGED_MIB
 from stackland.git import process
 from stackland.git.attributes import AttributeFiles, attribute_files, work_tree
 from stackland.git.errors import GitTimeout
 from stackland.git.mirror import Mirror
-from stackland.git.trees import printable
+from stackland.git.trees import Entry, printable
+
+MAX_MERGED_BYTES = MAX_MERGED_MIB * 2**20
 
 _FLUSHES_BY_ITSELF = (2, 49)
 _PATIENCE = 1.0
@@ -28,6 +31,7 @@ _NOBODY = "Stackland <stackland@localhost> 0 +0000"
 @dataclass(frozen=True)
 class Unmerged:
     paths: tuple[str, ...]
+    too_large: bool = False
 
 
 class Merger:
@@ -49,6 +53,8 @@ class Merger:
             return theirs
         if theirs in (base, ours):
             return ours
+        if large := self._too_large(base, ours, theirs):
+            return Unmerged(tuple(printable(large)), too_large=True)
         git = self._git_for(attribute_files(self._mirror, ours) if use_attributes else ())
         # Git 2.39 cannot be told the merge base, so it gets a history in which there is only one.
         root = self._scratch_commit(base)
@@ -60,6 +66,26 @@ class Merger:
         label = re.compile("~(?:{}|{})".format(*sides).encode())
         unmerged = {label.sub(b"", path) for path in paths}
         return Unmerged(tuple(printable(unmerged or self._named_in_messages(sides, git.root))))
+
+    def _too_large(self, base: str, ours: str, theirs: str) -> list[bytes]:
+        """The files over the limit that git would read. A renamed one shows at its old path."""
+        mirror = self._mirror
+        changed_twice, removed_twice, added = [], [], []
+        for path, (original, their_file) in mirror.trees.diff(base, theirs).items():
+            our_file = mirror.trees.file(ours, path)
+            versions = (original, our_file, their_file)
+            if len({version and version.sha for version in versions}) == 3:
+                if any(is_too_large(mirror, version) for version in versions):
+                    changed_twice.append(path)
+            elif not (our_file or their_file):
+                if is_too_large(mirror, original):
+                    removed_twice.append(path)
+            elif not (original or our_file):
+                added.append(their_file)
+        # Each side may have given such a file another name.
+        if removed_twice and any(is_too_large(mirror, file) for file in added):
+            return changed_twice + removed_twice
+        return changed_twice
 
     def _git_for(self, attributes: AttributeFiles) -> "_MergeTree":
         # Git reads each attributes file once.
@@ -80,6 +106,10 @@ class Merger:
         """Some conflicts, such as adding to a directory that was split in two, leave no file unmerged."""
         result = process.run(self._mirror.path, ["merge-tree", "-z", "--messages", *sides], work_tree=root)
         return set(_SPLIT_DIRECTORY.findall(result.stdout))
+
+
+def is_too_large(mirror: Mirror, file: Entry | None) -> bool:
+    return bool(file and file.is_regular and mirror.objects.size(file.sha) > MAX_MERGED_BYTES)
 
 
 def unbuffering_wrapper() -> list[str] | None:

@@ -12,6 +12,7 @@ from stackland.git.commit_format import parse_commit
 from stackland.git.errors import CannotWrite, MissingObject
 
 _SHA = re.compile(r"[0-9a-f]{40}")
+_UNREADABLE = (KeyError, OSError, ValueError, pygit2.GitError)
 
 
 def require_sha(sha: str) -> str:
@@ -48,6 +49,13 @@ class Objects:
     def blob(self, sha: str) -> bytes:
         return self.read(sha, ObjectType.BLOB)
 
+    def size(self, sha: str) -> int:
+        """Reads only the object's header."""
+        try:
+            return self.repository.odb.read_header(sha)[1]
+        except _UNREADABLE as error:
+            raise self._missing(sha, ObjectType.BLOB, error) from error
+
     def has_commit(self, sha: str) -> bool:
         try:
             self.read(sha, ObjectType.COMMIT)
@@ -59,11 +67,8 @@ class Objects:
         oid = pygit2.Oid(hex=require_sha(sha))
         try:
             found, raw = self.repository.odb.read(oid)[:2]
-        except (KeyError, OSError, ValueError, pygit2.GitError) as error:
-            # A commit may simply not have been fetched.
-            if kind is not ObjectType.COMMIT or not isinstance(error, KeyError):
-                damage.suspect(self.path)
-            raise MissingObject(f"the mirror has no readable object {sha}") from error
+        except _UNREADABLE as error:
+            raise self._missing(sha, kind, error) from error
         if found != kind:
             raise MissingObject(f"{sha} is not a {str(kind.name).lower()}")
         return raw
@@ -73,3 +78,9 @@ class Objects:
             return str(self.repository.odb.write(ObjectType.COMMIT, raw))
         except (KeyError, OSError, pygit2.GitError) as error:
             raise CannotWrite(f"a commit cannot be written to the bot's disk: {error}") from error
+
+    def _missing(self, sha: str, kind: ObjectType, error: Exception) -> MissingObject:
+        # A commit may simply not have been fetched.
+        if kind is not ObjectType.COMMIT or not isinstance(error, KeyError):
+            damage.suspect(self.path)
+        return MissingObject(f"the mirror has no readable object {sha}")

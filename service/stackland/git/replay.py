@@ -21,7 +21,7 @@ def build(mirror: Mirror, onto: str, picks: Sequence[Pick]) -> Built:
             base, head = _trees(mirror, pick.change)
             merged = merger.merge(base, tree, head)
             if isinstance(merged, Unmerged):
-                return Built(tuple(commits), Conflict(index, merged.paths))
+                return Built(tuple(commits), Conflict(index, merged.paths, merged.too_large))
             if merged == tree:
                 return Built(tuple(commits), EmptyPick(index))
             raw = format_commit(merged, [tip], pick.author, pick.committer, pick.message, mirror.sign)

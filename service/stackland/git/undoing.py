@@ -112,6 +112,7 @@ def _opposes(first: tuple[set[bytes], set[bytes]], second: tuple[set[bytes], set
 
 
 def _lines(mirror: Mirror, entry: Entry | None) -> list[bytes]:
-    data = mirror.objects.blob(entry.sha) if entry and entry.is_regular else b""
-    is_text = len(data) <= _LARGEST_TEXT and b"\0" not in data
-    return [line for line in data.splitlines() if line.strip()] if is_text else []
+    if not (entry and entry.is_regular) or mirror.objects.size(entry.sha) > _LARGEST_TEXT:
+        return []
+    data = mirror.objects.blob(entry.sha)
+    return [] if b"\0" in data else [line for line in data.splitlines() if line.strip()]

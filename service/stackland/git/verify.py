@@ -7,6 +7,7 @@ from typing import TypeVar
 from stackland.core.repos.commits import Change
 from stackland.git.attributes import merges_by_union
 from stackland.git.lines import chunks, lines_add_up
+from stackland.git.merger import is_too_large
 from stackland.git.mirror import Mirror
 from stackland.git.trees import Entry, printable
 
@@ -115,6 +116,8 @@ class _Comparison:
         if old.sha == new.sha:
             return True
         if not (old.is_regular and new.is_regular):
+            return False
+        if is_too_large(self._mirror, old) or is_too_large(self._mirror, new):
             return False
         for blob in {old.sha, new.sha} - self._chunks.keys():
             self._chunks[blob] = chunks(self._mirror.objects.blob(blob))

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from stackland.core.text.markdown import codes
+
+MAX_MERGED_MIB = 10  # merging a file takes about 13 times its size in memory
+
 
 @dataclass(frozen=True, slots=True)
 class Person:
@@ -62,6 +66,13 @@ class Conflict:
 
     index: int
     paths: tuple[str, ...]
+    too_large: bool = False  # no merge was tried, because these files are over the limit
+
+    @property
+    def where(self) -> str:
+        """The files, as a reply names them."""
+        limit = f" (the bot merges no file over {MAX_MERGED_MIB} MiB that both sides have changed)"
+        return codes(self.paths, 20) + (limit if self.too_large else "")
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,7 +94,7 @@ def _conflict_gate(snapshot: Snapshot) -> list[Blocker]:
         return []
     number = snapshot.entries[stopped.index].number
     if isinstance(stopped, Conflict):
-        reason = f"#{number} conflicts with {trunk} in {codes(stopped.paths, 20)}."
+        reason = f"#{number} conflicts with {trunk} in {stopped.where}."
         if culprit:
             reason += f" The conflict came with {culprit.sha} ({code(culprit.subject, 80)})."
         step = f"Rebase onto {trunk} and resolve it."
