@@ -1,10 +1,10 @@
 import pytest
 
 from stackland.core.config import LabelRule, load_config
+from stackland.core.config.labels import glob_matches
 from stackland.core.labels import labelling
 from stackland.core.labels.labelling import Labelled
 from stackland.core.operations.texts import tracks
-from stackland.core.text import minimatch
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,20 @@ from stackland.core.text import minimatch
     ],
 )
 def test_patterns_mean_what_they_do_to_minimatch(pattern, path, expected):
-    assert minimatch.matches(pattern, path, dot=False) is expected
+    assert glob_matches(pattern, path, dot=False) is expected
+
+
+@pytest.mark.parametrize("dot", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "path"),
+    [
+        pytest.param("*a" * 20 + "b", "a" * 4000, id="stars"),
+        pytest.param("**/a/" * 20 + "b", "a/" * 2000 + "c", id="folders"),
+        pytest.param("{a,b}" * 40, "a" * 40, id="braces"),
+    ],
+)
+def test_a_pattern_that_would_hang_a_plain_regex(pattern, path, dot):
+    assert not glob_matches(pattern, path, dot=dot)
 
 
 LABELER = """

@@ -29,6 +29,8 @@ def _either_parser(request, monkeypatch):
         (b"a: 1\n---\nb: 2\n", 3, "second YAML document"),
         (b"a: 1\nb: \xe9\n", 2, "UTF-8"),
         (b"a: 1\nb: \x1b\n", 2, "control character"),
+        ("a: ééé\n\x1b\n".encode(), 2, "control character"),
+        *(("a: 1\n".encode(encoding), 1, "save it as UTF-8") for encoding in ("utf-16-le", "utf-32")),
         pytest.param(b"[" * 100, 1, "nested", id="deep"),
         pytest.param(BOMB.encode(), 6, "aliases", id="alias bomb"),
         pytest.param(b"#" * 2_000_000, None, "larger", id="large"),
@@ -41,7 +43,7 @@ def test_mistake_has_its_line_and_cause(data, line, cause):
     assert caught.value.line == line
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_encodings_and_pasted_spaces_read_like_clean_text(encoding):
     assert parse_yaml("a:\r\n\u00a0 - é\r\n\t\r\n".encode(encoding)) == parse_yaml("a:\n  - é\n".encode())
 

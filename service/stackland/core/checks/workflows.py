@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 
-from stackland.core.text.globs import ANYTHING, DIRECTORIES, STAR, Globs, Step, Times
+from stackland.core.text.globs import ANYTHING, DIRECTORIES, NOTHING, STAR, Globs
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, YamlError, is_null, parse_yaml
 
 _TRIGGERS = ("pull_request", "pull_request_target")
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*\*|\[[\w.-]++\]|\\?.", re.ASCII | re.DOTALL)
 _WILDCARDS = {"**/": DIRECTORIES, "**": ANYTHING, "*": STAR}
+_LONGEST_PATTERN = 4096  # a pull request can bring a workflow with one that RE2 could not compile
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,24 +106,24 @@ def selected(patterns: Sequence[str], names: Iterable[str]) -> Iterator[bool]:
 
 @lru_cache(maxsize=256)
 def _compile(patterns: tuple[str, ...]) -> Globs:
-    return Globs(_steps(pattern.removeprefix("!")) for pattern in patterns)
+    return Globs(_regex(pattern.removeprefix("!")) for pattern in patterns)
 
 
-def _steps(pattern: str) -> list[Step]:
-    steps: list[Step] = []
+def _regex(pattern: str) -> str:
+    if len(pattern) > _LONGEST_PATTERN:
+        return NOTHING
+    parts, repeatable = [], False
     for token in _TOKEN.findall(pattern):
-        repeatable = bool(steps) and steps[-1].times is Times.ONCE
-        if token in _WILDCARDS:
-            steps.append(_WILDCARDS[token])
-        elif token == "?" and repeatable:
-            steps[-1] = replace(steps[-1], times=Times.OPTIONAL)
-        elif token == "+" and repeatable:
-            steps.append(replace(steps[-1], times=Times.ANY))
+        is_repeat = repeatable and token in ("?", "+")
+        repeatable = not is_repeat and token not in _WILDCARDS
+        if not repeatable:
+            parts.append(_WILDCARDS.get(token, token))
         elif len(token) > 2:
-            steps.append(Step(re.sub(r"(\w)-(\w)", _expand_range, token[1:-1])))
+            chars = re.sub(r"(\w)-(\w)", _expand_range, token[1:-1])
+            parts.append(f"[{re.escape(chars)}]" if chars else NOTHING)  # as for [z-a]
         else:
-            steps.append(Step(token[-1]))
-    return steps
+            parts.append(re.escape(token[-1]))
+    return "".join(parts)
 
 
 def _expand_range(match: re.Match[str]) -> str:

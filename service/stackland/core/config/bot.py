@@ -10,7 +10,6 @@ from stackland.core.config.reader import Field, Reader, closest, show
 from stackland.core.config.suites import Suite, read_suites
 from stackland.core.logs import LogRule
 from stackland.core.repos.branch_rules import ALWAYS_MET, UNREADABLE, Kind
-from stackland.core.text.encoding import decode
 from stackland.core.text.yaml_tree import MAX_BYTES, Node, Scalar, YamlError, is_null, parse_yaml
 
 MAX_GRACE_MINUTES = 24 * 60
@@ -106,7 +105,8 @@ def read_bot(reader: Reader, root: Node) -> BotConfig:
 
 def salvage_bot(data: bytes) -> BotConfig:
     """Only the names, from a file that is not valid YAML: a command to them must still be answered."""
-    block = re.search(r"(?m)^bot_names:.*(?:\n[ #-].*)*", decode(data[:MAX_BYTES], errors="replace"))
+    text = data[:MAX_BYTES].decode("utf-8-sig", errors="replace")
+    block = re.search(r"(?m)^bot_names:.*(?:\n[ #-].*)*", text)
     try:
         return read_bot(Reader(""), parse_yaml(block[0].encode())) if block else BotConfig()
     except YamlError:

@@ -1,12 +1,13 @@
 """Reads a CODEOWNERS file as GitHub does."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from stackland.core.text.encoding import decode
-from stackland.core.text.globs import ANYTHING, DIRECTORIES, ONE, STAR, Globs, Step
+from stackland.core.config.reader import Reader, show
+from stackland.core.text.globs import ANYTHING, DIRECTORIES, ONE, STAR, Globs
 
-CODEOWNERS_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+CODEOWNERS_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # the first that exists counts
+_GITHUBS_SIZE_LIMIT = 3 * 1024 * 1024
 
 _FIELD = re.compile(r"(?:\\.|\S)++")
 _OWNER = re.compile(r"@[\w.-]++(?:\[bot\]|/[\w.-]++)?|[^@\s]++@[^@\s]++")
@@ -14,52 +15,77 @@ _WILDCARDS = {"*": STAR, "?": ONE}
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    pattern: str
-    owners: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
 class CodeOwners:
-    entries: tuple[Entry, ...] = ()
-    _globs: Globs = field(init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        forms = (form for entry in self.entries for form in _forms(entry.pattern))
-        object.__setattr__(self, "_globs", Globs(forms))
+    patterns: Globs
+    owners: tuple[tuple[str, ...], ...]  # for each pattern
+    readable: bool = True
 
     def owners_of(self, path: str) -> tuple[str, ...]:
         """Logins, `org/team` names and e-mail addresses, from the last line that matches."""
-        form = self._globs.last_match(path)
-        return () if form is None else self.entries[form // 2].owners
+        index = self.patterns.last_match(path)
+        return () if index is None else self.owners[index]
 
 
-def parse_codeowners(data: bytes) -> CodeOwners:
-    """Like GitHub, skips the lines that are not valid."""
-    entries = []
-    for line in decode(data, errors="replace").splitlines():
-        fields = _FIELD.findall(line)
-        if not fields or fields[0].startswith(("#", "!", "\\#")):
+def parse_codeowners(data: bytes, reader: Reader | None = None) -> CodeOwners:
+    """Like GitHub, skips the lines that are not valid. `reader` is told of them."""
+    reader = reader or Reader("CODEOWNERS")
+    if b"\0" in data:  # skipping every line would leave every file without an owner
+        reader.problem(None, "not UTF-8 text; save it as UTF-8")
+        return CodeOwners(Globs([]), (), readable=False)
+    if len(data) >= _GITHUBS_SIZE_LIMIT:
+        reader.note(None, "GitHub loads no file of 3 MB or more, so it asks no owner for a review")
+    regexes, owners = [], []
+    for number, line in enumerate(data.splitlines(), 1):
+        pattern, *rest = _FIELD.findall(line.decode("utf-8-sig", errors="replace")) or ["#"]
+        if pattern.startswith("#"):
             continue
-        owners = " ".join(fields[1:]).partition("#")[0].split()
-        if all(map(_OWNER.fullmatch, owners)):
-            entries.append(Entry(fields[0], tuple(dict.fromkeys(o.removeprefix("@") for o in owners))))
-    return CodeOwners(tuple(entries))
+        names = " ".join(rest).partition("#")[0].split()
+        if error := _error(pattern, names):
+            reader.problem(number, error)
+            continue
+        if warning := _warning(pattern):
+            reader.note(number, f"the pattern {show(pattern)} {warning}")
+        regexes.append(_regex(pattern))
+        owners.append(tuple(dict.fromkeys(name.removeprefix("@") for name in names)))
+    reader.gates_nothing()
+    return CodeOwners(Globs(regexes), tuple(owners))
 
 
-def _forms(pattern: str) -> tuple[list[Step], list[Step]]:
-    """The pattern as a file and as a folder. One that can only be either has that form twice."""
+def _error(pattern: str, owners: list[str]) -> str | None:
+    if pattern.startswith("!"):
+        return "! excludes nothing here; to leave a path without owners, list it alone on a later line"
+    if pattern.startswith("\\#"):
+        return "a pattern cannot start with #, even after a backslash"
+    if invalid := next((owner for owner in owners if not _OWNER.fullmatch(owner)), None):
+        return f"{show(invalid)} is not an @login, an @org/team or an e-mail address; spaces separate owners"
+    return None
+
+
+def _warning(pattern: str) -> str | None:
+    """How the pattern differs from what its author probably meant, if so."""
+    if re.search(r"\[[^][]*+\]|\{[^{},]*+,", pattern):
+        return "has brackets or braces, which match only themselves; write one line for each choice"
+    if pattern.startswith(("./", "../")):
+        return "matches nothing; start it with / for the repository's root"
+    if re.search(r"\\\w", pattern):
+        return "has a backslash; separate folders with /"
+    if _OWNER.fullmatch(pattern) and pattern.startswith("@"):
+        return "looks like an owner; a line starts with a path"
+    return None
+
+
+def _regex(pattern: str) -> str:
     *folders, last = pattern.strip("/").split("/")
     anchored = "/" in pattern.rstrip("/")
-    steps = [] if anchored else [DIRECTORIES]
-    for folder in folders:
-        steps += [DIRECTORIES] if folder == "**" else [*_segment(folder), Step("/")]
-    as_file = [*steps, ANYTHING] if last == "**" else steps + _segment(last)
-    as_folder = [*as_file, Step("/"), ANYTHING]
+    regex = "" if anchored else DIRECTORIES
+    regex += "".join(DIRECTORIES if folder == "**" else f"{_segment(folder)}/" for folder in folders)
+    regex += ANYTHING if last == "**" else _segment(last)
     if pattern.endswith("/"):
-        return as_folder, as_folder
-    return as_file, as_file if last == "*" else as_folder  # unlike in gitignore, docs/* is not recursive
+        return f"{regex}/{ANYTHING}"
+    return (
+        regex if last == "*" else f"{regex}(?:/{ANYTHING})?"
+    )  # unlike in gitignore, docs/* is not recursive
 
 
-def _segment(text: str) -> list[Step]:
-    return [_WILDCARDS.get(token) or Step(token[-1]) for token in re.findall(r"\\?.", text)]
+def _segment(text: str) -> str:
+    return "".join(_WILDCARDS.get(token) or re.escape(token[-1]) for token in re.findall(r"\\?.", text))

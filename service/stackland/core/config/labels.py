@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal
 
 import re2
+from wcmatch import glob
 
 from stackland.core.config.reader import Field, Reader, show
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar
@@ -18,6 +19,8 @@ _FILE_TESTS = (
     "all-globs-to-all-files",
 )
 _LABELER_OPTIONS = ("changed-files-labels-limit", "max-files-changed")
+# minimatch's syntax, less its extended globs, which can take exponential time.
+_GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.FORCEUNIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,12 +97,32 @@ def branch_pattern(pattern: str) -> Callable[[str], object] | None:
         return None
 
 
+def glob_matches(pattern: str, path: str, *, dot: bool) -> bool:
+    """With `dot`, wildcards match names that start with one too."""
+    bare = pattern.lstrip("!")
+    matcher = _matcher(bare, dot)
+    is_negated = (len(pattern) - len(bare)) % 2 == 1
+    return matcher is not None and matcher.match(path) != is_negated
+
+
+@lru_cache(maxsize=4096)
+def _matcher(pattern: str, dot: bool) -> "glob.WcMatcher[str] | None":
+    try:
+        return glob.compile(pattern, flags=_GLOB_FLAGS | (glob.DOTGLOB if dot else 0))
+    except Exception:  # wcmatch does not export the one for too many expansions
+        return None
+
+
 def _globs(reader: Reader, node: Node, name: str) -> tuple[str, ...]:
-    globs = _texts(reader, node, name)
-    for glob in globs:
-        if re.search(r"[@!+*?]\(.*\)", glob):
-            reader.note(node.line, f"{show(glob)} is an extended glob, and its parentheses are read as text")
-    return globs
+    patterns = _texts(reader, node, name)
+    for pattern in patterns:
+        if re.search(r"[@!+*?]\(.*\)", pattern):
+            reader.note(
+                node.line, f"{show(pattern)} is an extended glob, and its parentheses are read as text"
+            )
+        if "{" in pattern and _matcher(pattern, dot=True) is None:
+            reader.note(node.line, f"{show(pattern)} matches no file: its braces give too many choices")
+    return patterns
 
 
 def _texts(reader: Reader, node: Node, name: str) -> tuple[str, ...]:

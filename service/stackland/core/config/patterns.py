@@ -5,14 +5,14 @@ and escaping `.` and `+`. So `?`, `|`, `^` and `$` mean what they do in a regex.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 
-from stackland.core.text.globs import ANYTHING, STAR, Globs, Step, Times
+from stackland.core.text.globs import ANYTHING, STAR, Globs
 
 _RESERVED = re.compile(r"[{}()\[\]\\]")
 _STRAY_QUESTION_MARK = re.compile(r"(?:^|[|^$])\?|\*\?\?|\?\?\?")
-_TOKEN = re.compile(r"(\*\*|.)(\?*)", re.DOTALL)
+_TOKEN = re.compile(r"\*\*|[^?|^$]")
+_WILDCARDS = {"**": ANYTHING, "*": STAR}
 
 
 def pattern_error(pattern: str) -> str | None:
@@ -39,23 +39,8 @@ def pattern_warning(pattern: str) -> str | None:
 
 
 def compile_patterns(patterns: Iterable[str]) -> Globs:
-    return Globs(steps for pattern in patterns for steps in _alternatives(pattern))
+    return Globs(f"(?:{_TOKEN.sub(_regex, pattern)}){ANYTHING}" for pattern in patterns)
 
 
-def _alternatives(pattern: str) -> Iterator[list[Step]]:
-    for alternative in pattern.split("|"):
-        before, _, rest = alternative.rpartition("^")
-        if "$" in before:  # only the empty path ends before it starts
-            continue
-        middle, dollar, after = rest.partition("$")
-        # What stands outside the anchors can only match if all of it may be left out.
-        if all(step.times is not Times.ONCE for step in _steps(re.sub("[$^]", "", f"{before}{after}"))):
-            yield _steps(middle) if dollar else [*_steps(middle), ANYTHING]
-
-
-def _steps(text: str) -> list[Step]:
-    steps = []
-    for token, optional in _TOKEN.findall(text):
-        step = ANYTHING if token == "**" else STAR if token == "*" else Step(token)
-        steps.append(replace(step, times=Times.OPTIONAL) if optional and step.times is Times.ONCE else step)
-    return steps
+def _regex(token: re.Match[str]) -> str:
+    return _WILDCARDS.get(token[0]) or re.escape(token[0])

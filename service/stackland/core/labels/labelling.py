@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from stackland.core.config import GlobTest, LabelerRule, LabelRule
-from stackland.core.config.labels import branch_pattern
+from stackland.core.config.labels import branch_pattern, glob_matches
 from stackland.core.outbox.writes import MERGED_LABEL, MERGING_LABEL, REVERTED_LABELS
 from stackland.core.repos.freezes import BLOCKING_LABEL, SEV_LABEL
-from stackland.core.text import minimatch
 from stackland.core.text.quoted_spans import find_spans, overwrite, unix_lines
 
 CIFLOW = "ciflow/"
@@ -66,7 +65,7 @@ def by_paths(rules: Sequence[LabelerRule], pull: Labelled) -> dict[str, bool]:
     """True for each label to add, and False for each that its `draft` condition now rules out."""
     wanted = {}
     for rule in rules:
-        by_glob = any(minimatch.matches(glob, path, dot=False) for glob in rule.globs for path in pull.paths)
+        by_glob = any(glob_matches(glob, path, dot=False) for glob in rule.globs for path in pull.paths)
         selected = bool(rule.selectors) and all(
             (all if selector.needs == "all" else any)(_holds(test, pull) for test in selector.tests)
             for selector in rule.selectors
@@ -83,7 +82,7 @@ def _holds(test: GlobTest, pull: Labelled) -> bool:
     globs = all if test.kind.startswith("all-globs") else any
 
     def fits(pattern: str, path: str) -> bool:
-        return minimatch.matches(pattern, path, dot=True)
+        return glob_matches(pattern, path, dot=True)
 
     if test.kind.endswith("all-files"):
         return bool(pull.paths) and globs(all(fits(g, path) for path in pull.paths) for g in test.patterns)

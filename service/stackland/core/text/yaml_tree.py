@@ -10,14 +10,11 @@ from dataclasses import dataclass
 
 import yaml
 
-from stackland.core.text.encoding import decode
-
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _ODD_SPACE = re.compile(r"[\u00a0\u2007\u202f\u3000]")
 
 
@@ -72,16 +69,20 @@ def _text(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise YamlError(None, f"the file is larger than the limit of {MAX_BYTES // 1024 // 1024} MiB")
     try:
-        text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError as error:
-        raise YamlError(data.count(b"\n", 0, error.start) + 1, "not UTF-8 text; save it as UTF-8") from None
+        text = yaml.reader.Reader(data).prefix(len(data)).removesuffix("\0")  # type: ignore[no-untyped-call]
+    except yaml.reader.ReaderError as error:
+        raise _explain_bytes(error, data) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Pasting from a web page brings these. YAML would take them for letters and misread the layout.
     text = _ODD_SPACE.sub(" ", text).replace("\u200b", "").replace("\ufeff", "")
-    text = re.sub(r"(?m)^[ \t]++(?=#|$)", lambda blank: blank[0].replace("\t", " "), text)
-    if control := _CONTROL.search(text):
-        line = text.count("\n", 0, control.start()) + 1
-        raise YamlError(line, f"the control character U+{ord(control[0]):04X} is not allowed; remove it")
-    return text
+    return re.sub(r"(?m)^[ \t]++(?=#|$)", lambda blank: blank[0].replace("\t", " "), text)
+
+
+def _explain_bytes(error: yaml.reader.ReaderError, data: bytes) -> YamlError:
+    if error.encoding != "unicode" or error.character == 0:
+        return YamlError(data.count(b"\n", 0, error.position) + 1, "not UTF-8 text; save it as UTF-8")
+    line = data.partition(chr(error.character).encode())[0].count(b"\n") + 1
+    return YamlError(line, f"the control character U+{error.character:04X} is not allowed; remove it")
 
 
 def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> YamlError:
