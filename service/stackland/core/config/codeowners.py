@@ -82,9 +82,9 @@ def _regex(pattern: str) -> str:
     regex += ANYTHING if last == "**" else _segment(last)
     if pattern.endswith("/"):
         return f"{regex}/{ANYTHING}"
-    return (
-        regex if last == "*" else f"{regex}(?:/{ANYTHING})?"
-    )  # unlike in gitignore, docs/* is not recursive
+    if last == "*":  # unlike in gitignore, docs/* is not recursive
+        return regex
+    return f"{regex}(?:/{ANYTHING})?"
 
 
 def _segment(text: str) -> str:

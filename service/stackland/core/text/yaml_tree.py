@@ -69,7 +69,7 @@ def _text(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise YamlError(None, f"the file is larger than the limit of {MAX_BYTES // 1024 // 1024} MiB")
     try:
-        text = yaml.reader.Reader(data).prefix(len(data)).removesuffix("\0")  # type: ignore[no-untyped-call]
+        text = yaml.reader.Reader(data).prefix(len(data)).removesuffix("\0")
     except yaml.reader.ReaderError as error:
         raise _explain_bytes(error, data) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")

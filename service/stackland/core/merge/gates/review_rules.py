@@ -50,10 +50,8 @@ def _code_owners(
     entry: PullFacts, approvers: Sequence[str], policy: Policy, people: People
 ) -> Iterator[Fault]:
     if policy.code_owners and not policy.code_owners.readable:
-        reason = (
-            f"The branch requires a code owner's approval (`{Kind.CODE_OWNERS}`), but its CODEOWNERS file"
-        )
-        yield f"{reason} is not UTF-8 text.", "Save that file as UTF-8."
+        reason = f"The branch has the rule `{Kind.CODE_OWNERS}`, but its CODEOWNERS file is not UTF-8 text."
+        yield reason, "Save that file as UTF-8."
     unreviewed: dict[tuple[str, ...], list[str]] = {}
     for path in entry.paths:
         owners = policy.owners_of(path)
