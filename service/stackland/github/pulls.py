@@ -20,6 +20,7 @@ from stackland.github import queries
 from stackland.github.errors import Unavailable
 from stackland.github.session import Session
 from stackland.github.transport import at_once
+from stackland.github.visibility import Visibility
 
 Node = dict[str, Any]
 
@@ -36,8 +37,9 @@ class Reading:
 
 
 class PullReader:
-    def __init__(self, session: Session, repo: RepoFacts) -> None:
+    def __init__(self, session: Session, repo: RepoFacts, visibility: Visibility) -> None:
         self._session = session
+        self._visibility = visibility
         self._repo_id = repo.id
         owner, name = repo.name.split("/")
         self._where = {"owner": owner, "name": name}
@@ -83,6 +85,7 @@ class PullReader:
         repository: Node = self._session.graphql(query, **self._where, **page_sizes)["repository"]
         if repository["databaseId"] != self._repo_id:
             raise Unavailable("The repository's name now belongs to another repository")
+        self._visibility.note(private=repository["isPrivate"])
         return repository
 
     def _complete(self, nodes: list[Node], posts_since: datetime) -> None:
@@ -110,9 +113,9 @@ class PullReader:
         at_once(self._rest_of(suites, "checkRuns", queries.MORE_RUNS))
 
     def _commit(self, sha: str) -> Node | None:
-        commit: Node | None = self._session.graphql(queries.COMMIT_CHECKS, oid=sha, **self._where)[
-            "repository"
-        ]["object"]
+        repository = self._session.graphql(queries.COMMIT_CHECKS, oid=sha, **self._where)["repository"]
+        self._visibility.note(private=repository["isPrivate"])
+        commit: Node | None = repository["object"]
         return commit
 
     def _head_commit(self, node: Node) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 _ACTOR = "author { __typename login }"
-_REPO = "databaseId defaultBranchRef { name }"
+_REPO = "databaseId isPrivate defaultBranchRef { name }"
 _MORE = "pageInfo { hasNextPage endCursor }"
 _EARLIER = "pageInfo { hasPreviousPage startCursor }"
 _POST = f"id fullDatabaseId body url lastEditedAt {_ACTOR} reactionGroups {{ content viewerHasReacted }}"
@@ -84,7 +84,7 @@ COMMENTS_BY_ID = (
 
 COMMIT_CHECKS = f"""
 query($owner: String!, $name: String!, $oid: GitObjectID!{_SUITES_PER_PAGE}) {{
-  repository(owner: $owner, name: $name) {{ object(oid: $oid) {{ ... on Commit {{ {_CHECKS} }} }} }}
+  repository(owner: $owner, name: $name) {{ isPrivate object(oid: $oid) {{ ... on Commit {{ {_CHECKS} }} }} }}
 }}"""
 
 # The two settings of classic protection that its REST route leaves out.

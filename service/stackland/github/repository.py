@@ -1,7 +1,7 @@
 """One repository's REST calls."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,6 +22,7 @@ from stackland.github.issues import IssueClient
 from stackland.github.pulls import PullReader
 from stackland.github.session import Params, Session
 from stackland.github.transport import at_once
+from stackland.github.visibility import Visibility
 
 _REACTIONS = {"+1": "THUMBS_UP", "confused": "CONFUSED"}
 _PULLS_PER_PAGE = 30
@@ -36,9 +37,10 @@ class PullList:
 
 
 class RepoClient:
-    def __init__(self, session: Session, repo: RepoFacts) -> None:
+    def __init__(self, session: Session, repo: RepoFacts, hide: Callable[[], None] = lambda: None) -> None:
         self.session = session
-        self.pulls = PullReader(session, repo)
+        self.visibility = Visibility(session, repo, hide)
+        self.pulls = PullReader(session, repo, self.visibility)
         self.branch_rules = BranchRuleReader(session, repo)
         self.ci = CiClient(session, repo)
         self.issues = IssueClient(session, repo)
