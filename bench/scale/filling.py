@@ -12,7 +12,8 @@ from stackland.store.jobs import jobs
 from stackland.store.repos import repos
 from stackland.store.schema import tables
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.workspace import Workspace, pull_ref
+from stackland_workers.repos.git import pull_ref
+from stackland_workers.repos.workspace import open_workspace
 from summary import pytest_log
 
 STACK_DEPTH = 2
@@ -69,8 +70,8 @@ def _fetch_as_their_summaries_would(bot: Stepped, plain: list[int]) -> None:
         jobs.schedule(tx, job := Job(JobKind.TRUNK, repo.id))
         lease = jobs.claim(tx, job)
     assert lease
-    with Workspace(JobContext(bot.runtime, lease), repo) as workspace:
-        workspace.fetch(["refs/heads/gh/*", *map(pull_ref, plain)])
+    with open_workspace(JobContext(bot.runtime, lease), repo) as workspace:
+        workspace.git.fetch(["refs/heads/gh/*", *map(pull_ref, plain)])
     with bot.database.write() as tx:
         jobs.release(tx, lease, tx.now)
 

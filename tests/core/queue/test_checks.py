@@ -11,6 +11,7 @@ from stackland.core.merge.snapshot import Triage
 from stackland.core.queue import checks
 from stackland.core.queue.model import Result
 from stackland.core.queue.search import Found, Probe, next_step
+from stackland.core.triage.verdicts import Category, Verdict
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -85,3 +86,19 @@ def test_a_near_miss_of_priority_starts_nothing(text, suggestion):
 
     assert isinstance(mistake, Mistake)
     assert (mistake.suggestion, mistake.refuses_merge) == (suggestion, True)
+
+
+@pytest.mark.parametrize(
+    ("category", "sibling", "retryable"),
+    [
+        (Category.CANCELLED, job("lint"), True),
+        (Category.CANCELLED, job("lint", "cancelled"), True),
+        (Category.CANCELLED, job("lint", "failure"), False),
+        (Category.CANCELLED, Check("docs", "failure", "docs", run_id=2, workflow_run_id=2), True),
+        (Category.BROKEN_TRUNK, job("lint"), False),
+    ],
+)
+def test_a_cancelled_job_runs_again_unless_a_failure_in_its_workflow_stopped_it(category, sibling, retryable):
+    check = job("test", "cancelled")
+
+    assert checks.verdict_on_candidate(check, Verdict(category), [check, sibling]).retryable is retryable

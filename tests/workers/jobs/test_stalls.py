@@ -3,6 +3,7 @@
 import shutil
 import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 from sqlalchemy.exc import DBAPIError
@@ -12,7 +13,8 @@ from stackland.github.repository import RepoClient
 from stackland.store.db.database import Database, Job, JobKind
 from stackland.store.jobs import jobs
 from stackland.store.schema import tables
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.git import RepoGit
+from stackland_workers.trunk import lander
 from tests.support.servers import fresh_database
 
 A = {"a.py": "a = 1\n"}
@@ -103,16 +105,20 @@ def test_a_mirror_deleted_while_a_doubtful_push_is_looked_into_hides_no_landing(
     world.settle()
     world.sandbox.webhooks.drop("push")
     world.sandbox.faults.fail_pushes(after_acting=True)
-    trunk, fetch, deleted = world.main(), Workspace.fetch, []
+    trunk, push, deleted = world.main(), lander.push, []
 
-    def fetch_and_lose(workspace, refs):
-        found = fetch(workspace, refs)
-        if workspace.run.job.kind is JobKind.LAND and world.main() != trunk and not deleted:
-            shutil.rmtree(workspace.mirror.path)
+    def fetch_and_lose(git, refs):
+        found = RepoGit.fetch(git, refs)
+        if world.main() != trunk and not deleted:
+            shutil.rmtree(git.mirror.path)
             deleted.append(True)
         return found
 
-    monkeypatch.setattr(Workspace, "fetch", fetch_and_lose)
+    def push_with_such_fetches(workspace, candidate, *, resumed):
+        workspace.git.fetch = partial(fetch_and_lose, workspace.git)
+        return push(workspace, candidate, resumed=resumed)
+
+    monkeypatch.setattr(lander, "push", push_with_such_fetches)
     pull.merge()
     world.advance(seconds=5)
 

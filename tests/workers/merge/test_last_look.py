@@ -4,7 +4,7 @@ import pytest
 
 from stackland.store.jobs import deliveries
 from stackland_workers.merge import advancing
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.queue import confirming
 from tests.support.bot import wait_until
 from tests.support.merge_queue import Queue
 
@@ -91,7 +91,7 @@ def test_events_that_close_no_gate_cost_no_second_evaluation(world, after_next):
 
 @pytest.mark.also_scaled
 @pytest.mark.parametrize("event", ["dismissal", "the candidate fails"])
-def test_an_event_during_the_last_read_stops_a_green_candidate(world, after_next, monkeypatch, event):
+def test_an_event_during_the_last_read_stops_a_green_candidate(world, after_next, event):
     queue, pull = Queue(world), world.ready_pull()
     queue.join(pull)
     candidate = queue.holding(pull)
@@ -102,14 +102,7 @@ def test_an_event_during_the_last_read_stops_a_green_candidate(world, after_next
         else:
             world.api("ci").post("check-runs", name="ci", head_sha=candidate.sha, conclusion="failure")
 
-    read_checks = Workspace.read_checks
-    monkeypatch.setattr(Workspace, "last_read", read_checks, raising=False)
-    reads = after_next(Workspace, "last_read", happen)
-    monkeypatch.setattr(
-        Workspace,
-        "read_checks",
-        lambda self, sha: self.last_read(sha) if self.run.job.kind == "land" else read_checks(self, sha),
-    )
+    reads = after_next(confirming, "read_checks", happen)
     queue.report(candidate)
 
     assert reads

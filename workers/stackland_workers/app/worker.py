@@ -111,7 +111,7 @@ class Worker:
         self._renewer = threading.Thread(target=self._keep_renewing, name="renewer", daemon=True)
 
     def start(self) -> None:
-        self._catch_up()
+        self.catch_up()
         self._resources.enter_context(self._tally)
         self._renewer.start()
         for name in self._queue_names:
@@ -193,11 +193,11 @@ class Worker:
         consumer.wait_until_ready(abandon=self._runtime.stopping)
 
     def _handle(self, lease: jobs.Lease) -> tuple[datetime | None, bool]:
-        run = JobContext(self._runtime, lease)
+        job = JobContext(self._runtime, lease)
         try:
-            return HANDLERS[lease.job.kind](self._reconciler.before(run)), False
+            return HANDLERS[lease.job.kind](self._reconciler.before(job)), False
         except Withheld as withheld:
-            dry_run.show_once(run, str(withheld))
+            dry_run.show_once(job, str(withheld))
             return None, False
         except OtherMode:
             log.warning("%s waits: a newer worker has another STACKLAND_DRY_RUN. Restart this one", lease.job)
@@ -211,9 +211,9 @@ class Worker:
             log.warning("%s will be tried again: %s", lease.job, error)
         except Exception:
             log.exception("%s failed, and will be tried again", lease.job)
-        return run.now() + backoff(lease.failures), True
+        return job.now() + backoff(lease.failures), True
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """Anything may have happened on GitHub while no worker was up."""
         with self._runtime.database.write() as tx:
             dry_run.switch_to(tx, self._runtime.settings)

@@ -9,7 +9,7 @@ from stackland import log_setup
 from stackland.core.blockers import Blocker, Gate
 from stackland.core.checks.reports import CheckState
 from stackland.core.checks.results import reports_from
-from stackland.core.commands.parsing import (
+from stackland.core.commands.model import (
     AddLabels,
     Cancel,
     CherryPick,
@@ -24,8 +24,8 @@ from stackland.core.commands.parsing import (
     Revert,
     RunTests,
     Status,
-    parse_command,
 )
+from stackland.core.commands.parsing import parse_command
 from stackland.core.commands.permissions import may_steer, permission_gate
 from stackland.core.config import BotConfig
 from stackland.core.merge.requests import ACTIVE, Request, Stop
@@ -36,12 +36,10 @@ from stackland.core.stacks.layers import folder_of
 from stackland.core.suites.runs import with_own_checks
 from stackland.core.text.markdown import code, link, mention
 from stackland.core.triage.reruns import can_rerun
-from stackland.settings import Settings
 from stackland.store import operations, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
 from stackland.store.commands.commands import Handled
-from stackland.store.db.database import Tx
 from stackland.store.merge import requests
 from stackland.store.repos import pulls, timeline
 from stackland.store.repos.repos import StoredRepo
@@ -51,6 +49,7 @@ from stackland.store.suites.suite_runs import Ask
 from stackland.store.triage import reruns
 from stackland_workers.merge.queueing import place_of
 from stackland_workers.outbox.notify import Notifier, answer_key
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.restore.reconciling import take_up
 from stackland_workers.suites.lifecycle import Lifecycle
 
@@ -70,12 +69,17 @@ def _command_line(repo: StoredRepo, post: Post) -> str:
 
 @dataclass(frozen=True)
 class CommandHandler:
-    tx: Tx
-    repo: StoredRepo
-    notifier: Notifier
+    tx: RepoTx
     branch: str
     writers: set[str]
-    settings: Settings
+
+    @property
+    def repo(self) -> StoredRepo:
+        return self.tx.repo
+
+    @property
+    def notifier(self) -> Notifier:
+        return self.tx.notifier
 
     def handle(self, post: Post, command: Command, pull: Pull | None, told: Mapping[str, Reply]) -> Handled:
         """`told` has the replies that it got before a restore, none of which ended it."""
@@ -110,6 +114,10 @@ class CommandHandler:
                 self._operation(post, command)
             case _ if pull is None:
                 self.notifier.answer(post, "confused", replies.not_a_pull(post.author))
+            case _ if pull and (
+                blocker := permission_gate(command, post, pull.author, is_writer=post.author in self.writers)
+            ):
+                self._turn_away(post, command, blocker)
             case Status():
                 known = requests.for_pull(self.tx, self.repo.id, post.number, _MOST_IN_STATUS)
                 shown = [request for request in known if request.state in ACTIVE] or known[:1]
@@ -121,14 +129,6 @@ class CommandHandler:
                 self._retry(post, pull)
             case RunTests(suite) if pull:
                 self._test(post, pull, suite)
-            case Rebase() if pull and not may_steer(
-                post.author, pull.author, is_writer=post.author in self.writers
-            ):
-                self._turn_away(
-                    post, command, "Only its author, or someone with write access, can rebase it."
-                )
-            case Revert() | CherryPick() if post.author not in self.writers:
-                self._turn_away(post, command, f"`{command.kind}` needs write access.")
             case Revert() if pull:
                 self._operation(post, command, self._branch_of(pull))
             case Rebase() | CherryPick():
@@ -201,24 +201,20 @@ class CommandHandler:
         )
         self.notifier.react(post, "+1", Priority.ACKNOWLEDGEMENT)
 
-    def _turn_away(self, post: Post, command: OperationCommand, reason: str) -> None:
-        blocker = Blocker(Gate.PERMISSION, post.number, reason, "Ask someone who has it.")
-        self.notifier.record(post.number, EventKind.REFUSED, reason)
-        self.notifier.answer(
-            post,
-            "confused",
-            self.notifier.replies(post.number).operation_failed(command.kind, post.author, blocker),
-        )
+    def _turn_away(self, post: Post, command: Command, blocker: Blocker) -> None:
+        replies = self.notifier.replies(post.number)
+        if isinstance(command, Merge):
+            body = replies.not_started(post.author, blocker)
+        elif isinstance(command, OperationCommand):
+            body = replies.operation_failed(command.kind, post.author, blocker)
+        else:
+            body = replies.may_not(post.author, blocker)
+        if isinstance(command, Merge | OperationCommand):
+            self.notifier.record(post.number, EventKind.REFUSED, blocker.reason)
+        self.notifier.answer(post, "confused", body)
 
     def _merge(self, post: Post, pull: Pull, command: Merge, told: Mapping[str, Reply]) -> Handled:
         tx, repo = self.tx, self.repo
-        if blocker := permission_gate(command, post, pull.author, is_writer=post.author in self.writers):
-            self.notifier.record(pull.number, EventKind.REFUSED, blocker.reason)
-            self.notifier.answer(
-                post, "confused", self.notifier.replies(post.number).not_started(post.author, blocker)
-            )
-            return Handled.ANSWERED
-
         # GitHub's reads can lag, so a command may show up after a later one.
         later = commands.accepted_after(tx, repo.id, post, [pull.number])
         if not later:
@@ -245,10 +241,6 @@ class CommandHandler:
 
     def _cancel(self, post: Post, pull: Pull) -> Handled:
         tx, repo, replies = self.tx, self.repo, self.notifier.replies(post.number)
-        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
-            self.notifier.answer(post, "confused", replies.may_not(post.author, "cancel"))
-            return Handled.ANSWERED
-
         targets = self._stop_merges(post, pull)
         picks = [e for e in operations.open_on(tx, repo.id, pull.number) if isinstance(e.task, CherryPick)]
         picks = [operation for operation in picks if operation.plan is None and post.author in self.writers]
@@ -271,9 +263,7 @@ class CommandHandler:
         """The job that chooses suites gives the answer, since only git knows what the change touches."""
         replies, known = self.notifier.replies(post.number), self.repo.suite_names or ()
         name = next((name for name in known if name.lower() == (typed or "").lower()), None)
-        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
-            self.notifier.answer(post, "confused", replies.may_not(post.author, "run its tests"))
-        elif not known or (typed and not name):
+        if not known or (typed and not name):
             self.notifier.answer(post, "confused", replies.no_such_suite(post.author, typed, known))
         else:
             ask = Ask(name, post.author, post.created_at, post.author in self.writers, answer_key(post))
@@ -283,19 +273,16 @@ class CommandHandler:
     def _retry(self, post: Post, pull: Pull) -> None:
         """For the pull requests below too, since a merge needs their checks as well."""
         tx, repo, replies = self.tx, self.repo, self.notifier.replies(post.number)
-        if not may_steer(post.author, pull.author, is_writer=post.author in self.writers):
-            self.notifier.answer(post, "confused", replies.may_not(post.author, "retry"))
-            return
         stored = summaries.get(tx, repo.id, [pull.number]).get(pull.number)
         stack = pulls.summaries(tx, repo.id, [*((stored and stored.below) or ()), pull.number])
         logs = checks.logs(tx, repo.id, [member.head for member in stack.values()])
-        life = Lifecycle(tx, repo, self.settings)
+        life = Lifecycle(tx, repo, tx.settings)
         names: dict[bool, list[str]] = {True: [], False: []}
         for number, member in sorted(stack.items()):
             current = reports_from(logs.get(member.head, ())).current if member.open else ()
             runs = suite_runs.latest(tx, repo.id, number, member.head).values() if member.open else ()
             own = {life.check(run): run for run in runs if run.stands}
-            current = with_own_checks(current, own, self.settings.app_id)
+            current = with_own_checks(current, own, tx.settings.app_id)
             failed = [check for check in current if check.state is CheckState.FAILED]
             for check in failed:
                 names[can_rerun(check) or check in own].append(

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from stackland.core.commands.parsing import Cancel, Command, Merge, OperationCommand, Refresh, Retry
+from stackland.core.commands.model import Cancel, Command, Merge, OperationCommand, Refresh, Retry
 from stackland.core.commands.permissions import found_commands, may_still_wait, worth_storing
 from stackland.core.outbox.reply_records import Ending, Given, Reply, anchor, ending_in, replies_to
 from stackland.core.repos.pulls import Post
 from stackland.git.errors import GitError
 from stackland.github.errors import GitHubError
 from stackland.github.posts import post_exists
+from stackland.github.repository import RepoClient
 from stackland.github.transport import both
 from stackland.store.commands import commands, dry_runs
 from stackland.store.commands.commands import Handled, Unhandled
@@ -23,11 +24,12 @@ from stackland.store.db.database import Tx
 from stackland.store.merge import requests
 from stackland.store.repos import pulls, repos
 from stackland.store.repos.repos import StoredRepo
-from stackland_workers.commands.flooding import Limit, silenced
+from stackland_workers.commands.flooding import silenced, turn_away
 from stackland_workers.commands.handler import CommandHandler, command_in
 from stackland_workers.jobs.context import JobContext, LeaseLost
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.transaction import RepoDatabase, RepoTx
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.restore.conversations import MOST_AT_ONCE, Conversation, read_conversations
 from stackland_workers.restore.reconciling import finish_announced
 
@@ -53,36 +55,41 @@ class _Confirmed:
         return ending_in(self.told)
 
 
-def handle_commands(run: JobContext) -> datetime | None:
-    repo = run.repo()
+def handle_commands(job: JobContext) -> datetime | None:
+    repo = job.repo()
     if repo is None or repo.commands_since is None:  # the job that finds that out runs this one again
         return None
-    with run.read() as tx:
+    with job.read() as tx:
         waiting = commands.unhandled(tx, repo.id)
     if not waiting:
         return None
     failure: Exception | None = None
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         if _names_in_doubt(repo, waiting):
             try:
-                workspace.refresh_config()
+                workspace.config.refresh()
             except (GitError, GitHubError) as error:
                 # The names that the bot knows still get their answers. Other mentions have to wait.
                 failure = error
-                _give_up_on_old(workspace, [i for i in waiting if not command_in(repo, i.post)], error)
+                _give_up_on_old(
+                    workspace.db,
+                    workspace.github,
+                    [i for i in waiting if not command_in(repo, i.post)],
+                    error,
+                )
                 waiting = [item for item in waiting if command_in(repo, item.post)]
-            repo = workspace.stored
+            repo = workspace.repo
         batch = _next_batch(waiting)
         if error_met := _handle_each(workspace, batch):
             # Those that keep failing must not keep the others from their turn.
             failure, rest = error_met, [item for item in waiting if item not in batch]
-            while rest and not run.stopping:
+            while rest and not job.stopping:
                 batch = _next_batch(rest)
                 _handle_each(workspace, batch)
                 rest = [item for item in rest if item not in batch]
     if failure:
         raise failure
-    with run.read() as tx:
+    with job.read() as tx:
         left = commands.unhandled(tx, repo.id)
     # One that GitHub does not show is looked for again, less and less often.
     pauses = [
@@ -114,7 +121,7 @@ def _handle_each(workspace: Workspace, batch: list[Unhandled]) -> Exception | No
         raise
     except Exception as error:
         if len(numbers) == 1:
-            _give_up_on_old(workspace, batch, error)
+            _give_up_on_old(workspace.db, workspace.github, batch, error)
             return error
         errors = [_handle_each(workspace, [i for i in batch if i.post.number == n]) for n in numbers]
         return next(filter(None, errors), None)
@@ -122,7 +129,7 @@ def _handle_each(workspace: Workspace, batch: list[Unhandled]) -> Exception | No
 
 
 def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
-    run, repo, github = workspace.run, workspace.stored, workspace.github
+    repo, github = workspace.repo, workspace.github
     if not (waiting := _worth_reading(workspace, waiting)):
         return
     since = min(map(_earliest, waiting))
@@ -130,7 +137,7 @@ def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
     talks, writers = both(
         partial(read_conversations, workspace, numbers, since), partial(github.writers, authors)
     )
-    with run.write() as tx:
+    with workspace.db.write() as tx:
         confirmed = [
             item for talk in talks.by_number.values() for item in _confirm(tx, repo, talk, waiting, since)
         ]
@@ -138,14 +145,14 @@ def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
     to_do = [item for item in confirmed if not item.ending]
     writers |= github.writers({item.post.author for item in to_do} - authors)
     for head in {i.talk.pull.head for i in to_do if i.talk.pull and isinstance(i.command, Retry)}:
-        workspace.read_checks(head)
+        read_checks(workspace.db, workspace.github, head)
     finish_announced(
         workspace, ((i.talk, i.told[Ending.LANDED]) for i in confirmed if Ending.LANDED in i.told)
     )
 
     # One transaction, so that the lander never sees a merge without the cancel that followed it.
-    with run.write() as tx:
-        settings, branch = run.runtime.settings, talks.default_branch or repo.default_branch
+    with workspace.db.write() as tx:
+        branch = talks.default_branch or repo.default_branch
         pulls.remember(tx, repo.id, [talk.pull.summary for talk in talks.by_number.values() if talk.pull])
         # The lander holds back while a cancel is unanswered, even one that turns out not to count.
         posts = [item.post for item in waiting] + [item.post for item in confirmed]
@@ -153,14 +160,12 @@ def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
         requests.wake_for_pulls(tx, repo.id, cancels)
         if branch != repo.default_branch:
             repos.update(tx, repo.id, default_branch=branch, config_stale=True)
-        notifier = Notifier(tx, repo, settings)
-        handler = CommandHandler(tx, repo, notifier, branch, writers, settings)
-        limit = Limit(tx, repo, notifier, settings.commands_per_hour)
+        handler = CommandHandler(tx, branch, writers)
         for item in confirmed:
-            commands.mark_handled(tx, repo.id, item.post, _answer(handler, limit, item))
+            commands.mark_handled(tx, repo.id, item.post, _answer(tx, handler, item))
 
 
-def _answer(handler: CommandHandler, limit: Limit, item: _Confirmed) -> Handled:
+def _answer(tx: RepoTx, handler: CommandHandler, item: _Confirmed) -> Handled:
     post, pull = item.post, item.talk.pull
     if item.ending:
         return handler.skip(post, item.command, pull, item.ending)
@@ -168,18 +173,18 @@ def _answer(handler: CommandHandler, limit: Limit, item: _Confirmed) -> Handled:
     exempt = post.own_reactions or (
         isinstance(item.command, Cancel) and handler.could_stop_a_merge(post, pull)
     )
-    if not exempt and (how := limit.turn_away(post, item.command, is_writer=post.author in handler.writers)):
+    if not exempt and (how := turn_away(tx, post, item.command, is_writer=post.author in handler.writers)):
         return how
     return handler.handle(post, item.command, pull, item.told)
 
 
 def _worth_reading(workspace: Workspace, waiting: list[Unhandled]) -> list[Unhandled]:
     """Ignores mentions of other people, and the commands of those who have been told to wait."""
-    run, repo = workspace.run, workspace.stored
+    repo = workspace.repo
     claimed = {item.post: command for item in waiting if (command := command_in(repo, item.post))}
     wanted = claimed.keys() - silenced(workspace, claimed)
     if ignored := [item.post for item in waiting if item.post not in wanted]:
-        with run.write() as tx:
+        with workspace.db.write() as tx:
             for post in ignored:
                 commands.ignore(tx, repo.id, post)
     return [item for item in waiting if item.post in wanted]
@@ -255,15 +260,15 @@ def _verb(command: Command) -> str:
     return "merge" if isinstance(command, Merge) else "cancel" if isinstance(command, Cancel) else ""
 
 
-def _give_up_on_old(workspace: Workspace, waiting: list[Unhandled], error: Exception) -> None:
-    run, repo = workspace.run, workspace.stored
+def _give_up_on_old(db: RepoDatabase, github: RepoClient, waiting: list[Unhandled], error: Exception) -> None:
+    repo = db.repo
     for item in waiting:
-        if run.now() - item.received_at > _GIVE_UP_AFTER:
+        if db.now() - item.received_at > _GIVE_UP_AFTER:
             post = item.post
-            is_real = command_in(repo, post) and post_exists(workspace.github, repo.name, post)
+            is_real = command_in(repo, post) and post_exists(github, repo.name, post)
             log.error("Giving up on the command at %s: %s", post.url, error)
-            with run.write() as tx:
-                notifier = Notifier(tx, repo, run.runtime.settings)
+            with db.write() as tx:
+                notifier = tx.notifier
                 if is_real:
                     notifier.answer(
                         post, "confused", notifier.replies(post.number).unreadable(post.author, str(error))

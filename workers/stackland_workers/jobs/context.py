@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from stackland.core.repos.commits import Person
 from stackland.github.app import GitHubApp
 from stackland.github.errors import Unavailable
 from stackland.settings import Settings
 from stackland.store.commands import dry_runs
-from stackland.store.db.database import Database, Job, Tx
+from stackland.store.db.database import Database, Job, JobKind, Tx
 from stackland.store.jobs import jobs
 from stackland.store.repos import repos
 from stackland.store.repos.repos import StoredRepo
@@ -57,6 +58,26 @@ class JobContext:
         return self.lease.job
 
     @property
+    def kind(self) -> JobKind:
+        return self.job.kind
+
+    @property
+    def subject(self) -> int:
+        return self.job.subject
+
+    @property
+    def scope(self) -> str:
+        return self.job.scope
+
+    @property
+    def settings(self) -> Settings:
+        return self.runtime.settings
+
+    @property
+    def committer(self) -> Person:
+        return self.runtime.github.committer
+
+    @property
     def stopping(self) -> bool:
         return self.runtime.stopping.is_set()
 
@@ -73,7 +94,7 @@ class JobContext:
         with self.runtime.database.write() as tx:
             if not jobs.holds(tx, self.lease):
                 raise LeaseLost
-            if bool(dry_runs.began_at(tx)) != self.runtime.settings.dry_run:
+            if bool(dry_runs.began_at(tx)) != self.settings.dry_run:
                 raise OtherMode
             yield tx
 
@@ -88,7 +109,7 @@ class JobContext:
     def repo(self) -> StoredRepo | None:
         """The job's repository, while the App is installed on it."""
         with self.read() as tx:
-            repo = repos.get(tx, self.job.subject)
+            repo = repos.get(tx, self.subject)
         return repo if repo and repo.active else None
 
 

@@ -13,41 +13,44 @@ from stackland.core.repos.pulls import Pull
 from stackland.core.stacks.submissions import awaits_stack_list
 from stackland.git.errors import GitError
 from stackland.github.errors import Declined
+from stackland.github.repository import RepoClient
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace, pull_ref
+from stackland_workers.repos.git import RepoGit, pull_ref
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.workspace import open_workspace
 
 _REMINDER = "release-label"
 
 
-def label_automatically(run: JobContext) -> datetime | None:
+def label_automatically(job: JobContext) -> datetime | None:
     """The outbox repeats no write, so a label that someone takes off stays off."""
-    repo, number = run.repo(), int(run.job.scope)
+    repo, number = job.repo(), int(job.scope)
     if repo is None:
         return None
-    with Workspace(run, repo) as workspace:
-        config = workspace.current_config()
+    with open_workspace(job, repo) as workspace:
+        config = workspace.config.current()
         if not features_of(config).labelling:
             return None
-        pull = workspace.github.pulls.read([number], posts_since=run.now()).pulls.get(number)
+        pull = workspace.github.pulls.read([number], posts_since=job.now()).pulls.get(number)
         try:
             subject = pull or workspace.github.issues.get(number)
         except Declined:
             return None  # deleted, or transferred
         if not subject.open:
             return None
-        wanted = _by_paths(workspace, config, pull) if pull and config.labeler else {}
+        wanted = _by_paths(workspace.git, config, pull) if pull and config.labeler else {}
         having = [*subject.labels, *(label for label, present in wanted.items() if present)]
         wanted |= {
             label: True
             for label in labelling.implied(config.label_to_label, having)
             if pull or not labelling.is_ciflow(label)
         }
-        logins = _subscribers(workspace, config, subject.labels)
+        logins = _subscribers(workspace.github, config, subject.labels)
 
     present = {label.lower() for label in subject.labels}
-    with run.write() as tx:
-        notifier = Notifier(tx, repo, run.runtime.settings)
+    with RepoDatabase(job, repo).write() as tx:
+        notifier = tx.notifier
         for label, add in wanted.items():
             if add != (label.lower() in present):
                 notifier.put(number, f"automatic:{label}", Label(label, add), Priority.CHATTER)
@@ -59,22 +62,22 @@ def label_automatically(run: JobContext) -> datetime | None:
     return None
 
 
-def _by_paths(workspace: Workspace, config: Config, pull: Pull) -> dict[str, bool]:
-    base_tip, refs = workspace.fetch_trunk(pull.base_branch, pull_ref(pull.number))
-    if pull.head not in refs.values() and workspace.fetch_commits([pull.head]):
+def _by_paths(git: RepoGit, config: Config, pull: Pull) -> dict[str, bool]:
+    base_tip, refs = git.fetch_trunk(pull.base_branch, pull_ref(pull.number))
+    if pull.head not in refs.values() and git.fetch_commits([pull.head]):
         raise GitError(f"GitHub does not have the head of #{pull.number} yet")
-    base = workspace.mirror.merge_base(base_tip, pull.head)
-    paths = workspace.mirror.changed_paths(Change(base, pull.head)) if base else []
+    base = git.mirror.merge_base(base_tip, pull.head)
+    paths = git.mirror.changed_paths(Change(base, pull.head)) if base else []
     return labelling.by_paths(
         config.labeler, labelling.Labelled(paths, pull.head_branch, pull.base_branch, pull.draft)
     )
 
 
-def _subscribers(workspace: Workspace, config: Config, labels: Sequence[str]) -> tuple[str, ...]:
+def _subscribers(github: RepoClient, config: Config, labels: Sequence[str]) -> tuple[str, ...]:
     if not labels or config.probot.tracking_issue is None:
         return ()
     try:
-        rows = workspace.github.issues.get(config.probot.tracking_issue).body
+        rows = github.issues.get(config.probot.tracking_issue).body
     except Declined:
         return ()  # as in a fork, whose config names an issue of the original
     return labelling.subscribers(labelling.subscriptions(rows), labels)

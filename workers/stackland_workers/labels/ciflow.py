@@ -11,14 +11,15 @@ from stackland.core.outbox.writes import Priority
 from stackland.core.repos.pulls import PullSummary
 from stackland.core.text.markdown import code, codes
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushStatus
+from stackland.git.pushing import PushStatus
 from stackland.git.remote import is_valid_ref
 from stackland.store.merge import requests
 from stackland.store.repos import pulls, tags
 from stackland.store.repos.tags import Tag
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.git import RepoGit, branch_ref
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.suites.forks import Forks
 
 _TAGS_AT_ONCE = 3  # GitHub starts no workflow for a push of more
@@ -29,15 +30,15 @@ def tag_ref(label: str, number: int) -> str:
     return f"refs/tags/{label}/{number}"
 
 
-def sync_tags(run: JobContext) -> datetime | None:
-    repo, number = run.repo(), int(run.job.scope)
-    with run.read() as tx:
-        pull = pulls.summaries(tx, run.job.subject, [number]).get(number)
-        known = tags.of_pull(tx, run.job.subject, number)
+def sync_tags(job: JobContext) -> datetime | None:
+    repo, number = job.repo(), int(job.scope)
+    with job.read() as tx:
+        pull = pulls.summaries(tx, job.subject, [number]).get(number)
+        known = tags.of_pull(tx, job.subject, number)
     if repo is None or pull is None:
         return None
     labels = [label for label in pull.labels if is_ciflow(label)]
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         accepted = bool(pull.open and labels) and _is_accepted(workspace, pull)
         wanted = {label: _wanted(label, pull, known.get(label), accepted) for label in labels if pull.open}
         if (
@@ -47,14 +48,14 @@ def sync_tags(run: JobContext) -> datetime | None:
         ):
             return None
         # Stored first, so that a tag which is pushed just before a crash is still deleted in the end.
-        with run.write() as tx:
+        with job.write() as tx:
             tags.replace_all(tx, repo.id, number, (known | wanted).values())
-        done = _push(workspace, pull, wanted, {*known, *labels})
-        unknown = _unlisted(workspace.current_config(), wanted.keys() - known.keys())
-    with run.write() as tx:
+        done = _push(workspace.db, workspace.git, pull, wanted, {*known, *labels})
+        unknown = _unlisted(workspace.config.current(), wanted.keys() - known.keys())
+    with RepoDatabase(job, repo).write() as tx:
         tags.replace_all(tx, repo.id, number, done)
         requests.wake_for_pulls(tx, repo.id, [number])
-        notifier = Notifier(tx, repo, run.runtime.settings)
+        notifier = tx.notifier
         notes = [f"{code(tag.label)} starts nothing yet. {tag.obstacle}" for tag in done if tag.obstacle][:5]
         notes += (
             [f"`ciflow_push_tags` does not list {codes(unknown)}, so it may start nothing."]
@@ -80,42 +81,42 @@ def _is_accepted(workspace: Workspace, pull: PullSummary) -> bool:
     if (
         not pull.from_fork
         and is_valid_ref(branch)
-        and workspace.remote_refs([branch]).get(branch) == pull.head
+        and workspace.git.remote_refs([branch]).get(branch) == pull.head
     ):
         return True
     # Asked afresh each time, unlike for a suite: a tag's workflows get secrets, and approvals get dismissed.
-    read = workspace.github.pulls.read([pull.number], posts_since=workspace.run.now()).pulls.get(pull.number)
+    read = workspace.github.pulls.read([pull.number], posts_since=workspace.db.now()).pulls.get(pull.number)
     if read is None:
         return False
     if not read.from_fork and read.head != pull.head:
-        with workspace.run.write() as tx:
-            pulls.remember(tx, workspace.stored.id, [read.summary])
+        with workspace.db.write() as tx:
+            pulls.remember(tx, tx.repo.id, [read.summary])
         raise GitError(f"the head of #{pull.number} has moved")
-    return not read.from_fork or Forks(workspace).approver(read, pull.head) is not None
+    return not read.from_fork or Forks(workspace.db, workspace.github).approver(read, pull.head) is not None
 
 
 def _push(
-    workspace: Workspace, pull: PullSummary, wanted: Mapping[str, Tag], labels: Collection[str]
+    db: RepoDatabase, git: RepoGit, pull: PullSummary, wanted: Mapping[str, Tag], labels: Collection[str]
 ) -> list[Tag]:
     refs = {label: ref for label in sorted(labels) if is_valid_ref(ref := tag_ref(label, pull.number))}
-    present = workspace.remote_refs(list(refs.values()))
+    present = git.remote_refs(list(refs.values()))
     moves = {
         label: Move(present.get(ref), pull.head if label in wanted and not wanted[label].obstacle else None)
         for label, ref in refs.items()
     }
     changed = [label for label, move in moves.items() if move.old != move.new]
-    if any(moves[label].new for label in changed) and workspace.fetch_commits([pull.head]):
+    if any(moves[label].new for label in changed) and git.fetch_commits([pull.head]):
         raise GitError(f"GitHub does not have the head of #{pull.number} yet")
     done = dict(wanted)
     for start in range(0, len(changed), _TAGS_AT_ONCE):
         batch = changed[start : start + _TAGS_AT_ONCE]
-        outcome = workspace.push_all({refs[label]: moves[label] for label in batch})
+        outcome = git.push_all({refs[label]: moves[label] for label in batch})
         if outcome.status is PushStatus.REJECTED:
             why = f"GitHub rejected its tag: {code(outcome.detail, 500)}"
             done |= {label: replace(done[label], obstacle=why) for label in batch if label in done}
         elif outcome.status is not PushStatus.PUSHED:
             raise GitError(f"the tags of #{pull.number} may not have been pushed: {outcome.detail}")
-    now = workspace.run.now()
+    now = db.now()
     return [tag if tag.obstacle or tag.pushed_at else replace(tag, pushed_at=now) for tag in done.values()]
 
 

@@ -4,7 +4,8 @@ import logging
 from datetime import timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.commands.parsing import Cancel, Rebase, parse_command
+from stackland.core.commands.model import Cancel, Rebase
+from stackland.core.commands.parsing import parse_command
 from stackland.core.commands.permissions import found_commands
 from stackland.core.merge import decide
 from stackland.core.merge.gates.queue import Needs
@@ -22,14 +23,16 @@ from stackland.store.db.database import Job, JobKind, Tx
 from stackland.store.jobs import jobs
 from stackland.store.merge import candidates, requests
 from stackland.store.repos import freezes, pulls, reviews
+from stackland.store.repos.repos import StoredRepo
 from stackland.store.triage import reruns
 from stackland_workers.jobs.context import LeaseLost
 from stackland_workers.labels.wake import wake_tags
 from stackland_workers.merge.evaluation import Evaluation, evaluate
-from stackland_workers.merge.news import Bookmark, bookmark, has_news
+from stackland_workers.merge.news import Bookmark, News, bookmark
 from stackland_workers.merge.pushing import TELL_AFTER
 from stackland_workers.merge.queueing import Queued, join, leave_if_blocked, place_of
-from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.restore.reconciling import end_if_answered
 from stackland_workers.restore.unannounced import finish_landings
@@ -44,14 +47,13 @@ _UNSEEN_CANCEL_HOLDS = timedelta(minutes=1)
 
 def advance(workspace: Workspace, request: Request, results_mark: int) -> PendingPush | Queued | None:
     """If the request may land: the candidate that it recorded, or its place in the queue."""
-    run = workspace.run
     if request.stop:
-        with run.write() as tx:
-            workspace.outcomes(tx, request).stop(request.stop)
+        with workspace.db.write() as tx:
+            Outcomes(tx, request).stop(request.stop)
         return None
     try:
-        run.require_compared(workspace.stored.id, request.pull)
-        with run.read() as tx:
+        workspace.job.require_compared(workspace.repo.id, request.pull)
+        with workspace.db.read() as tx:
             began = bookmark(tx)
         evaluation = evaluate(workspace, request)
         if end_if_answered(workspace, request, (post for pull in evaluation.pulls for post in pull.posts)):
@@ -61,27 +63,26 @@ def advance(workspace: Workspace, request: Request, results_mark: int) -> Pendin
             workspace, request, decision.sha
         ):
             return None
-        with run.write() as tx:
+        with workspace.db.write() as tx:
             return _act(tx, workspace, request, evaluation, results_mark, began)
     except LeaseLost:
         raise
     except Exception as error:
         # Whatever went wrong with this request, those behind it get their turn.
-        with run.write() as tx:
-            _recover(tx, workspace, request, error)
+        with workspace.db.write() as tx:
+            _recover(tx, workspace.repo, request, error)
         return None
 
 
 def _finish_own_landing(workspace: Workspace, request: Request, sha: str) -> bool:
     """A restore may have lost all record of this request's push. Returns whether that has ended it."""
-    run = workspace.run
-    with run.read() as tx:
-        if Notifier(tx, workspace.stored, run.runtime.settings).has_announced(request.pull, sha):
+    with workspace.db.read() as tx:
+        if tx.notifier.has_announced(request.pull, sha):
             return False
     if not finish_landings(workspace, request.branch, [sha], ends=anchor_in(request.command_url)):
         return False
-    with run.write() as tx:
-        workspace.outcomes(tx, request).announced_late(sha)
+    with workspace.db.write() as tx:
+        Outcomes(tx, request).announced_late(sha)
     return True
 
 
@@ -95,11 +96,16 @@ def _undone_since_command(request: Request, evaluation: Evaluation) -> str | Non
 
 
 def _act(
-    tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation, results_mark: int, began: Bookmark
+    tx: RepoTx,
+    workspace: Workspace,
+    request: Request,
+    evaluation: Evaluation,
+    results_mark: int,
+    began: Bookmark,
 ) -> PendingPush | Queued | None:
     if requests.get(tx, request.id).ended_at:  # by its rebase, during the evaluation
         return None
-    repo, outcomes = workspace.stored, workspace.outcomes(tx, request)
+    repo, outcomes = tx.repo, Outcomes(tx, request)
     pulls.remember(tx, repo.id, [pull.summary for pull in evaluation.pulls])
     for pull in evaluation.pulls:
         reviews.remember(tx, repo.id, pull.number, pull.reviews)
@@ -133,7 +139,7 @@ def _act(
             outcomes.stop(stop)
         case decide.Wait(pins, blockers, until):
             # Only a lost webhook makes this timer matter, and a long wait must not eat the rate limit.
-            soonest = timedelta(seconds=workspace.run.runtime.settings.recheck_seconds)
+            soonest = timedelta(seconds=tx.settings.recheck_seconds)
             recheck = min(max((tx.now - max(pin.seen_at for pin in pins)) / 4, soonest), soonest * 8)
             leave_if_blocked(tx, repo.id, request, pins, blockers)
             outcomes.wait(pins, blockers, min(until, tx.now + recheck))
@@ -142,19 +148,19 @@ def _act(
             # Results that came in during the evaluation were not yet known to matter.
             arrived = checks.since(tx, repo.id, [pin.change.head for pin in pins], results_mark)
             requests.note_results(tx, repo.id, [result for result in arrived if not result.read_afresh])
-        case decide.Land(pins) if has_unanswered_cancel(tx, workspace, [pin.pull for pin in pins]):
+        case decide.Land(pins) if has_unanswered_cancel(tx, [pin.pull for pin in pins]):
             requests.pin(tx, repo.id, request, pins)
             reason = "A `cancel` on it has yet to be answered."
             waiting = Blocker(Gate.COMMAND, request.pull, reason, effect=Effect.PENDING)
             requests.wait(tx, request, (waiting,), tx.now + _CANCEL_ANSWERED_WITHIN)
         case decide.Land(pins) if evaluation.needs:
-            _add_labels(tx, workspace, request, evaluation)
-            return _queue(tx, workspace, request, evaluation, pins, evaluation.needs)
-        case decide.Land(pins) if has_news(tx, workspace, request, evaluation.pulls, evaluation.bot, began):
+            _add_labels(tx, request, evaluation)
+            return _queue(tx, request, evaluation, pins, evaluation.needs)
+        case decide.Land(pins) if News(tx, began).concerns(request, evaluation.pulls, evaluation.bot, began):
             requests.pin(tx, repo.id, request, pins)
             requests.wait(tx, request, request.blockers, min(request.commanded_at, tx.now))
         case decide.Land(pins):
-            _add_labels(tx, workspace, request, evaluation)
+            _add_labels(tx, request, evaluation)
             candidate = candidates.record(tx, repo.id, request, evaluation.base, evaluation.landings)
             outcomes.start_landing(pins, candidate)
             return candidate
@@ -162,26 +168,25 @@ def _act(
 
 
 def _queue(
-    tx: Tx,
-    workspace: Workspace,
+    tx: RepoTx,
     request: Request,
     evaluation: Evaluation,
     pins: tuple[Pin, ...],
     needs: Needs,
 ) -> Queued | None:
-    settings, outcomes = workspace.run.runtime.settings, workspace.outcomes(tx, request)
-    if settings.dry_run:
+    outcomes = Outcomes(tx, request)
+    if tx.settings.dry_run:
         outcomes.withheld(would_have(f"put {pull_list([pin.pull for pin in pins])} in the merge queue."))
         return None
-    entry = join(tx, workspace.stored.id, request, evaluation.landings, needs)
+    entry = join(tx, tx.repo.id, request, evaluation.landings, needs)
     # It is read afresh before it lands, so this timer only makes up for a lost webhook sooner.
-    outcomes.queued(pins, min(request.deadline, tx.now + timedelta(seconds=settings.recheck_seconds * 8)))
+    outcomes.queued(pins, min(request.deadline, tx.now + timedelta(seconds=tx.settings.recheck_seconds * 8)))
     return Queued(entry, evaluation.base, evaluation.landings, evaluation.bot, tuple(evaluation.pulls))
 
 
-def _set_going(tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation) -> None:
+def _set_going(tx: RepoTx, workspace: Workspace, request: Request, evaluation: Evaluation) -> None:
     """Starts what a waiting request waits for."""
-    repo = workspace.stored
+    repo = tx.repo
     if evaluation.awaits_rebase:
         if operations.of_request(tx, repo.id, request.pull, request.id) is None:
             operations.create(
@@ -195,14 +200,14 @@ def _set_going(tx: Tx, workspace: Workspace, request: Request, evaluation: Evalu
                 accepted_at=request.commanded_at,
             )
     elif request.force_reason is None:
-        _add_labels(tx, workspace, request, evaluation)
+        _add_labels(tx, request, evaluation)
         evaluation.suites.start(tx, workspace, request.id, evaluation.layers)
         for pull in evaluation.pulls:
             wake_tags(tx, repo, pull.summary)
 
 
-def _add_labels(tx: Tx, workspace: Workspace, request: Request, evaluation: Evaluation) -> None:
-    notifier = Notifier(tx, workspace.stored, workspace.run.runtime.settings)
+def _add_labels(tx: RepoTx, request: Request, evaluation: Evaluation) -> None:
+    notifier = tx.notifier
     for label in evaluation.labels if request.force_reason is None else ():
         notifier.put(request.pull, f"request:{request.id}:{label}", Label(label, True), always=True)
 
@@ -237,9 +242,9 @@ def _stop(tx: Tx, repo_id: int, request: Request, numbers: list[int]) -> Stop | 
     return Stop(by) if by else None
 
 
-def has_unanswered_cancel(tx: Tx, workspace: Workspace, numbers: list[int]) -> bool:
+def has_unanswered_cancel(tx: RepoTx, numbers: list[int]) -> bool:
     """One that GitHub does not show may be on its way, or forged or deleted, so it counts for a while."""
-    repo = workspace.stored
+    repo = tx.repo
     return any(
         isinstance(parse_command(item.post.body, repo.bot_names or ()), Cancel)
         for item in commands.unhandled(tx, repo.id, numbers)
@@ -247,10 +252,10 @@ def has_unanswered_cancel(tx: Tx, workspace: Workspace, numbers: list[int]) -> b
     )
 
 
-def _recover(tx: Tx, workspace: Workspace, request: Request, error: Exception) -> None:
+def _recover(tx: RepoTx, repo: StoredRepo, request: Request, error: Exception) -> None:
     if requests.get(tx, request.id).ended_at:
         return
-    outcomes = workspace.outcomes(tx, request)
+    outcomes = Outcomes(tx, request)
     if isinstance(error, TrunkChanged):
         outcomes.cancel(
             f"{code(request.branch)} is no longer the default branch, or one that the config allows."
@@ -264,7 +269,7 @@ def _recover(tx: Tx, workspace: Workspace, request: Request, error: Exception) -
         outcomes.refuse((Blocker(Gate.GITHUB, None, reason, "An admin should check the App's permissions."),))
         return
 
-    blocker = error.waiting if isinstance(error, Unsettled) else _trouble(workspace, request, error)
+    blocker = error.waiting if isinstance(error, Unsettled) else _trouble(repo, request, error)
     same_trouble = [known.gate for known in request.blockers] == [blocker.gate]
     since = request.unsettled_since if request.unsettled_since and same_trouble else tx.now
     lasted = tx.now - since
@@ -278,15 +283,15 @@ def _recover(tx: Tx, workspace: Workspace, request: Request, error: Exception) -
         outcomes.postpone(blocker, min(until, request.deadline), since, tell=lasted >= TELL_AFTER)
 
 
-def _trouble(workspace: Workspace, request: Request, error: Exception) -> Blocker:
+def _trouble(repo: StoredRepo, request: Request, error: Exception) -> Blocker:
     if isinstance(error, GitHubError | GitError):
-        log.warning("%s: request %d could not be evaluated: %s", workspace.repo.name, request.id, error)
+        log.warning("%s: request %d could not be evaluated: %s", repo.name, request.id, error)
         local = isinstance(error, MirrorError)
         subject = (
             "The bot's own copy of the repository could not be used" if local else "GitHub could not be read"
         )
         reason = f"{subject}: {code(str(error), 600)}"
     else:
-        log.error("%s: request %d could not be evaluated", workspace.repo.name, request.id, exc_info=error)
+        log.error("%s: request %d could not be evaluated", repo.name, request.id, exc_info=error)
         reason = f"The bot ran into an internal error, {code(type(error).__name__)}. Its log has the details."
     return Blocker(Gate.GITHUB, None, reason, effect=Effect.PENDING)

@@ -5,8 +5,10 @@ from stackland.core.config import BotConfig
 from stackland.core.labels.labelling import CIFLOW, is_ciflow
 from stackland.core.merge.snapshot import Flow
 from stackland.core.repos.pulls import Pull
+from stackland.git.mirror import Mirror
 from stackland.store.repos import tags
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.config import workflow_files
+from stackland_workers.repos.transaction import RepoDatabase
 
 
 def missing_labels(bot: BotConfig, top: Pull) -> list[str]:
@@ -14,13 +16,15 @@ def missing_labels(bot: BotConfig, top: Pull) -> list[str]:
     return [label for label in bot.merge_labels if label.lower() not in present]
 
 
-def flows_of(workspace: Workspace, bot: BotConfig, pull: Pull, *, is_top: bool) -> tuple[Flow, ...]:
+def flows_of(
+    db: RepoDatabase, mirror: Mirror, bot: BotConfig, pull: Pull, *, is_top: bool
+) -> tuple[Flow, ...]:
     labels = list(filter(is_ciflow, [*pull.labels, *(missing_labels(bot, pull) if is_top else ())]))
     if not labels:
         return ()
-    with workspace.run.read() as tx:
-        known = tags.of_pull(tx, workspace.stored.id, pull.number)
-    files = workspace.workflow_files(pull.head)  # a tag runs the workflows of its own commit
+    with db.read() as tx:
+        known = tags.of_pull(tx, tx.repo.id, pull.number)
+    files = workflow_files(mirror, pull.head)  # a tag runs the workflows of its own commit
     suites = {f"{CIFLOW}{suite.name}".lower() for suite in bot.suites}
     flows = []
     for label in labels:

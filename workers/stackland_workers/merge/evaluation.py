@@ -23,6 +23,7 @@ from stackland.core.repos.pulls import Pull, Push
 from stackland.core.stacks.layers import Layer
 from stackland.core.triage.verdicts import EXCUSED, is_fresh
 from stackland.git.contributions import upkeep_commits
+from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland.github.repository import RepoClient
 from stackland.github.transport import both
@@ -33,6 +34,10 @@ from stackland_workers.merge.past import Past
 from stackland_workers.merge.policy import people_for, policy_for
 from stackland_workers.merge.suites import SuiteNeeds, with_suites
 from stackland_workers.merge.trial import try_on_trunk
+from stackland_workers.repos.config import config_at, workflow_files
+from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.git import RepoGit
+from stackland_workers.repos.transaction import RepoDatabase
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.parents import MOST_COMMITS, without_parents
 from stackland_workers.stacks.reading import Stack, read_stack
@@ -59,18 +64,20 @@ class Evaluation:
 
 
 def evaluate(workspace: Workspace, request: Request) -> Evaluation:
-    with workspace.run.read() as tx:  # before the stack, which may still be the old one otherwise
-        rebase = operations.of_request(tx, workspace.stored.id, request.pull, request.id)
+    with workspace.db.read() as tx:  # before the stack, which may still be the old one otherwise
+        rebase = operations.of_request(tx, tx.repo.id, request.pull, request.id)
     awaits_rebase = request.rebase_onto is not None and not (rebase and rebase.ended_at)
     stack, branch = both(
         partial(read_stack, workspace, request), partial(_read_branch, workspace.github, request.branch)
     )
     rules, rewrites = branch
-    config = workspace.config_at(stack.default_tip)
+    config = config_at(workspace.mirror, stack.default_tip)
     stack, suites = with_suites(workspace, stack, () if config.problems else config.bot.suites)
-    past = Past(workspace, stack, request.branch, rewrites)
+    past = Past(
+        workspace.db, workspace.git, workspace.github, workspace.names, stack, request.branch, rewrites
+    )
     policy = policy_for(workspace, config, rules, stack)
-    request, snapshot = _snapshot(past, request, policy, awaits_rebase=awaits_rebase)
+    request, snapshot = _snapshot(workspace, past, request, policy, awaits_rebase=awaits_rebase)
     evaluation = _evaluate(
         workspace,
         request,
@@ -88,7 +95,7 @@ def _read_branch(github: RepoClient, branch: str) -> tuple[BranchRules, list[Pus
 
 
 def _evaluate(workspace: Workspace, request: Request, stack: Stack, snapshot: Snapshot) -> Evaluation:
-    now = workspace.run.now()
+    now = workspace.db.now()
     revisions = {entry.number: entry.triage.revision for entry in snapshot.entries}
 
     # Decided twice, because the commits' messages record what the first decision skips.
@@ -97,7 +104,7 @@ def _evaluate(workspace: Workspace, request: Request, stack: Stack, snapshot: Sn
         assert not isinstance(decision, Land), "a stack that cannot be built always has a blocker"
         return Evaluation(decision, stack.layers, stack.tip, revisions)
     skipped = decision.skipped if isinstance(decision, Land) else {}
-    picks = plan_picks(request, snapshot, skipped, workspace.run.runtime.github.committer, now)
+    picks = plan_picks(request, snapshot, skipped, workspace.job.committer, now)
     commits, trial = try_on_trunk(workspace, stack.tip, snapshot, picks)
     decision = decide(request, replace(snapshot, trial=trial), now)
     if not isinstance(decision, Land):
@@ -116,13 +123,22 @@ def _with_notes(landing: Landing, entry: PullFacts, snapshot: Snapshot) -> Landi
 
 
 def _snapshot(
-    past: Past, request: Request, policy: Policy, *, awaits_rebase: bool
+    workspace: Workspace, past: Past, request: Request, policy: Policy, *, awaits_rebase: bool
 ) -> tuple[Request, Snapshot]:
     """Also gives the request its pins, if this is its first evaluation."""
-    workspace, stack, github = past.workspace, past.stack, past.workspace.github
-    triages = _triages(workspace, request, [layer.pull for layer in stack.layers])
+    stack, github = past.stack, workspace.github
+    triages = _triages(workspace.db, request, [layer.pull for layer in stack.layers])
     entries = tuple(
-        _entry(past, policy, layer, layer.change, triages[layer.pull.number], awaits_rebase=awaits_rebase)
+        _entry(
+            workspace.db,
+            workspace.mirror,
+            past,
+            policy,
+            layer,
+            layer.change,
+            triages[layer.pull.number],
+            awaits_rebase=awaits_rebase,
+        )
         for layer in stack.layers
         if layer.change and not layer.standing.landed_as
     )
@@ -139,7 +155,7 @@ def _snapshot(
         neighbours = pool.submit(github.branches_at, start) if start else None
         pushed = [entry.layer.pull for entry in entries] if policy.branch_rules.of(Kind.LAST_PUSH) else []
         logs = [pool.submit(past.log, pull, pull.created_at) for pull in pushed]
-        people = people_for(workspace, policy, request.requester, entries)
+        people = people_for(workspace.github, policy, request.requester, entries)
     if unknown:
         policy = replace(policy, unknown_owners=unknown.result())
     if logs:
@@ -150,9 +166,9 @@ def _snapshot(
     others = (
         other_targets(workspace, policy.config, past.trunk, stack, neighbours.result()) if neighbours else ()
     )
-    changed, rewritten = _changed(past, request, entries)
+    changed, rewritten = _changed(workspace.git, workspace.names, past, request, entries)
     snapshot = Snapshot(
-        repo=workspace.repo,
+        repo=workspace.address,
         trunk=request.branch,
         policy=policy,
         people=people,
@@ -170,11 +186,11 @@ def _snapshot(
     return request, snapshot
 
 
-def _triages(workspace: Workspace, request: Request, pulls: Sequence[Pull]) -> dict[int, Triage]:
+def _triages(db: RepoDatabase, request: Request, pulls: Sequence[Pull]) -> dict[int, Triage]:
     """The summaries' verdicts. Reading logs is their work, so that no landing waits behind a download."""
-    repo_id, by_number = workspace.stored.id, {pull.number: pull for pull in pulls}
+    repo_id, by_number = db.repo.id, {pull.number: pull for pull in pulls}
     triages = dict.fromkeys(by_number, Triage())
-    with workspace.run.read() as tx:
+    with db.read() as tx:
         for number, stored in summaries.get(tx, repo_id, by_number).items():
             head = by_number[number].head
             verdicts = stored.verdicts if stored.head == head else {}
@@ -186,9 +202,17 @@ def _triages(workspace: Workspace, request: Request, pulls: Sequence[Pull]) -> d
 
 
 def _entry(
-    past: Past, policy: Policy, layer: Layer, change: Change, triage: Triage, *, awaits_rebase: bool
+    db: RepoDatabase,
+    mirror: Mirror,
+    past: Past,
+    policy: Policy,
+    layer: Layer,
+    change: Change,
+    triage: Triage,
+    *,
+    awaits_rebase: bool,
 ) -> PullFacts:
-    workspace, mirror, pull = past.workspace, past.workspace.mirror, layer.pull
+    pull = layer.pull
     paths = tuple(mirror.changed_paths(change))
     commits = mirror.commits_between(change.base, change.head, MOST_COMMITS) or [mirror.commit(change.head)]
     silent = says_nothing_of_the_code(pull.checks, policy.config.bot)
@@ -198,24 +222,21 @@ def _entry(
         paths,
         tuple(commits),
         past.outdated_reviews(pull, change, awaits_rebase=awaits_rebase) | past.own_approvals(pull, change),
-        explain_silence(workspace.workflow_files(past.stack.tip), pull.base_branch, paths)
-        if silent
-        else None,
+        explain_silence(workflow_files(mirror, past.stack.tip), pull.base_branch, paths) if silent else None,
         triage,
-        flows_of(workspace, policy.config.bot, pull, is_top=layer is past.stack.top),
-        policy.config.bot.require_release_label and _labels_coming(workspace, pull.number),
+        flows_of(db, mirror, policy.config.bot, pull, is_top=layer is past.stack.top),
+        policy.config.bot.require_release_label and _labels_coming(db, pull.number),
         upkeep=upkeep_commits(mirror, layer.orig, commits, paths),
     )
 
 
-def _labels_coming(workspace: Workspace, number: int) -> bool:
+def _labels_coming(db: RepoDatabase, number: int) -> bool:
     """GitHub was read first, so a label that was sent since then counts too."""
-    with workspace.run.read() as tx:
+    with db.read() as tx:
         asked = any(
-            operation.task.kind == "label"
-            for operation in operations.open_on(tx, workspace.stored.id, number)
+            operation.task.kind == "label" for operation in operations.open_on(tx, tx.repo.id, number)
         )
-        return asked or has_release_label(outbox.labels_under_way(tx, workspace.stored.id, number))
+        return asked or has_release_label(outbox.labels_under_way(tx, tx.repo.id, number))
 
 
 def _landed_elsewhere(workspace: Workspace, request: Request, stack: Stack) -> set[int]:
@@ -223,23 +244,23 @@ def _landed_elsewhere(workspace: Workspace, request: Request, stack: Stack) -> s
     gone = set(request.pulls) - {layer.pull.number for layer in stack.layers}
     if not gone:
         return set()
-    pulls = workspace.github.pulls.read(gone, posts_since=workspace.run.now()).pulls
-    standings = workspace.standings(request.branch, stack.tip, list(pulls.values()))
+    pulls = workspace.github.pulls.read(gone, posts_since=workspace.db.now()).pulls
+    standings = workspace.history(request.branch).standings(stack.tip, list(pulls.values()))
     return {number for number, standing in standings.items() if standing.landed_as}
 
 
 def _changed(
-    past: Past, request: Request, entries: Sequence[PullFacts]
+    git: RepoGit, names: FormerNames, past: Past, request: Request, entries: Sequence[PullFacts]
 ) -> tuple[frozenset[int], frozenset[int]]:
     """Those that differ from their pins, and among them those that a rewrite of the trunk has changed."""
-    workspace, pinned = past.workspace, {pin.pull: pin.change for pin in request.pins or ()}
+    pinned = {pin.pull: pin.change for pin in request.pins or ()}
     moved = [(e, pinned[e.number]) for e in entries if e.number in pinned and pinned[e.number] != e.change]
-    lost = workspace.fetch_commits({old.head for _, old in moved})
+    lost = git.fetch_commits({old.head for _, old in moved})
 
     def is_same(entry: PullFacts, old: Change) -> bool:
         """A rebase also drops the commits of a parent that has landed."""
-        return same_change(workspace.mirror, old, entry.change) or same_change(
-            workspace.mirror, without_parents(workspace, entry.change.base, entry.number, old), entry.change
+        return same_change(git.mirror, old, entry.change) or same_change(
+            git.mirror, without_parents(git, names, entry.change.base, entry.number, old), entry.change
         )
 
     changed = [(entry, old) for entry, old in moved if old.head in lost or not is_same(entry, old)]
@@ -248,7 +269,7 @@ def _changed(
         for entry, old in changed
         if old.head == entry.change.head
         and entry.layer.pull.base_branch == past.trunk
-        and not workspace.mirror.is_ancestor(old.base, past.stack.tip)
+        and not git.mirror.is_ancestor(old.base, past.stack.tip)
     )
     return frozenset(entry.number for entry, _ in changed), frozenset(rewritten)
 

@@ -6,12 +6,12 @@ from functools import partial
 
 from stackland.core.config.policy import RequiredCheck
 from stackland.core.repos.pulls import Pull
+from stackland.github.repository import RepoClient
 from stackland.github.transport import at_once
-from stackland_workers.repos.workspace import Workspace
 
 
 def with_hidden_runs(
-    workspace: Workspace, needs: Iterable[RequiredCheck], pulls: Sequence[Pull]
+    github: RepoClient, needs: Iterable[RequiredCheck], pulls: Sequence[Pull]
 ) -> tuple[RequiredCheck, ...]:
     """Makes no call unless a pinned name was reported by a hidden App."""
 
@@ -21,7 +21,7 @@ def with_hidden_runs(
             for pull in pulls
             if need.app_id and any(c.job == need.name and c.run_id and not c.app_id for c in pull.checks)
         ]
-        found = at_once([partial(workspace.github.ci.run_ids, h, need.name, need.app_id) for h in heads])
+        found = at_once([partial(github.ci.run_ids, h, need.name, need.app_id) for h in heads])
         return replace(need, run_ids=frozenset().union(*found)) if heads else need
 
     return tuple(map(resolve, needs))

@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stackland.core.checks.results import CheckResult, unseen_trouble
-from stackland.core.commands.parsing import Cancel, parse_command
+from stackland.core.commands.model import Cancel
+from stackland.core.commands.parsing import parse_command
 from stackland.core.config import BotConfig
 from stackland.core.merge.check_judge import is_unskippable
 from stackland.core.merge.requests import Request
@@ -21,7 +22,7 @@ from stackland.store.checks import checks
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
 from stackland.store.jobs import deliveries
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.sync.ingest import UNUSABLE, gate_topics
 
 
@@ -39,8 +40,8 @@ def bookmark(tx: Tx) -> Bookmark:
 class News:
     """A delivery counts the same whether or not it has been ingested. It can only ask for another read."""
 
-    def __init__(self, tx: Tx, workspace: Workspace, first: Bookmark) -> None:
-        self._tx, self._workspace, self._repo = tx, workspace, workspace.stored
+    def __init__(self, tx: RepoTx, first: Bookmark) -> None:
+        self._tx, self._repo = tx, tx.repo
         self._unread = list(_unread_events(tx, self._repo.id, first))
 
     def results(self, sha: str, since: Bookmark) -> list[CheckResult]:
@@ -80,14 +81,8 @@ class News:
         if pull.reports is None:
             return False
         unseen = unseen_trouble(pull.head, pull.reports, self.results(pull.head, since))
-        others = with_own_checks(unseen, (), self._workspace.run.runtime.settings.app_id)
+        others = with_own_checks(unseen, (), self._tx.settings.app_id)
         return any(request.force_reason is None or is_unskippable(check, bot) for check in others)
-
-
-def has_news(
-    tx: Tx, workspace: Workspace, request: Request, pulls: Sequence[Pull], bot: BotConfig, since: Bookmark
-) -> bool:
-    return News(tx, workspace, since).concerns(request, pulls, bot, since)
 
 
 def _unread_events(tx: Tx, repo_id: int, since: Bookmark) -> Iterator[tuple[int, Event]]:

@@ -15,10 +15,13 @@ from stackland.core.repos.pulls import BaseMove, Pull, Push, ReviewState
 from stackland.core.stacks.layers import folder_of, leads_to
 from stackland.git.merger import Merger
 from stackland.git.replay import same_change
+from stackland.github.repository import RepoClient
 from stackland.github.transport import at_once
 from stackland.store import operations
 from stackland.store.repos import pulls
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.git import RepoGit, branch_ref
+from stackland_workers.repos.transaction import RepoDatabase
 from stackland_workers.stacks import unsettled
 from stackland_workers.stacks.parents import MOST_COMMITS
 from stackland_workers.stacks.reading import Stack, name_orig, own_change
@@ -26,7 +29,10 @@ from stackland_workers.stacks.reading import Stack, name_orig, own_change
 
 @dataclass(frozen=True)
 class Past:
-    workspace: Workspace
+    db: RepoDatabase
+    git: RepoGit
+    github: RepoClient
+    names: FormerNames
     stack: Stack
     trunk: str
     rewrites: Sequence[Push]  # the trunk's force pushes, newest first
@@ -37,8 +43,8 @@ class Past:
         for review in verdicts(pull, ReviewState.APPROVED):
             # If the base moved in the review's own second, the reviewer may have seen the old one.
             moment = review.submitted_at - timedelta(seconds=1)
-            with self.workspace.run.read() as tx:
-                announced = pulls.approved_commit(tx, self.workspace.stored.id, review.id)
+            with self.db.read() as tx:
+                announced = pulls.approved_commit(tx, tx.repo.id, review.id)
             # A webhook can be forged, so it only adds to what GitHub says now.
             commits = dict.fromkeys([announced or review.commit, review.commit])
             base_moved = bool(_moves_after(pull, moment)) or any(push.at > moment for push in self.rewrites)
@@ -46,7 +52,7 @@ class Past:
                 if commit == pull.head and (awaits_rebase or not base_moved):
                     continue
                 then = self._change_at(pull, commit, moment) if commit else None
-                if then is None or not same_change(self.workspace.mirror, then, change):
+                if then is None or not same_change(self.git.mirror, then, change):
                     # Each commit of a ghstack stack is checked against its own pull request.
                     lost = not folder_of(pull) and (
                         (base_moved and (then is None or self._trunk_lacks(then.base)))
@@ -58,11 +64,11 @@ class Past:
 
     def _holds_dropped_commits(self, change: Change) -> bool:
         """Whether it shows work that was force-pushed off the trunk, also after a rebase."""
-        mirror = self.workspace.mirror
+        mirror = self.git.mirror
         commits = mirror.commits_between(change.base, change.head, MOST_COMMITS) if self.rewrites else []
         since = min((commit.author.when for commit in commits), default=None)
         tips = {push.before for push in self.rewrites if push.before and since and push.at >= since}
-        tips -= self.workspace.fetch_commits(tips)
+        tips -= self.git.fetch_commits(tips)
         dropped = {
             c.origin: c.sha for old in tips for c in mirror.commits_between(self.stack.tip, old, MOST_COMMITS)
         }
@@ -72,7 +78,7 @@ class Past:
 
     def _trunk_lacks(self, sha: str) -> bool:
         """Some of the work up to that commit, under any id."""
-        mirror, tip = self.workspace.mirror, self.stack.tip
+        mirror, tip = self.git.mirror, self.stack.tip
         shared = mirror.merge_base(tip, sha)
         if shared is None:
             return True
@@ -91,7 +97,7 @@ class Past:
             before = (
                 self._change_at(pull, push.before, push.at - timedelta(seconds=1)) if push.before else None
             )
-            if before is None or not same_change(self.workspace.mirror, before, change):
+            if before is None or not same_change(self.git.mirror, before, change):
                 return push.by
         return by_people[-1].by
 
@@ -100,8 +106,8 @@ class Past:
         picked = re.match(r"cherry-pick-([0-9]{1,9})-by-", pull.head_branch)
         if not picked or not pull.author.endswith("[bot]"):
             return {}
-        with self.workspace.run.read() as tx:
-            picks = operations.planned_on(tx, self.workspace.stored.id, int(picked[1]), "cherry-pick")
+        with self.db.read() as tx:
+            picks = operations.planned_on(tx, tx.repo.id, int(picked[1]), "cherry-pick")
         ref = branch_ref(pull.head_branch)
         made = [
             (pick.requester, pick.plan.moves[ref].new)
@@ -110,14 +116,14 @@ class Past:
         ]
         for requester, head in made[-1:]:
             then = self._change_at(pull, head, pull.created_at) if head else None
-            if then is None or not same_change(self.workspace.mirror, then, change):
+            if then is None or not same_change(self.git.mirror, then, change):
                 own = (review for review in pull.reviews if review.author == requester)
                 return {review.id: Outdated(Since.PUSH_TO_OWN_CHERRY_PICK) for review in own}
         return {}
 
     def pins_at_command(self, request: Request, entries: Sequence[PullFacts]) -> tuple[Pin, ...]:
         """What the command asked for. Only GitHub's own timestamps count, since a commit's can be forged."""
-        moment, now = request.commanded_at, self.workspace.run.now()
+        moment, now = request.commanded_at, self.db.now()
         existed = [entry.layer.pull for entry in entries if entry.layer.pull.created_at <= moment]
         # Every push moves `updated_at`, so a command that is found at once costs no call here.
         touched = [pull for pull in existed if pull.updated_at > moment]
@@ -146,42 +152,40 @@ class Past:
         )
 
     def log(self, pull: Pull, moment: datetime) -> list[Push] | None:
-        return (
-            self.workspace.github.pushes(pull.head_repo, pull.head_branch, moment) if pull.head_repo else None
-        )
+        return self.github.pushes(pull.head_repo, pull.head_branch, moment) if pull.head_repo else None
 
     def _head_at(self, pull: Pull, moment: datetime, log: list[Push] | None) -> str | None:
         try:
             return tip_at(moment, pull.head, log or [])
         except NoRecord:
             # A private fork's log is hidden, but the bot may have seen this head before the command.
-            with self.workspace.run.read() as tx:
-                since = pulls.head_since(tx, self.workspace.stored.id, pull.number, pull.head)
+            with self.db.read() as tx:
+                since = pulls.head_since(tx, tx.repo.id, pull.number, pull.head)
             if since and since <= moment and not any(push.at > moment for push in log or ()):
                 return pull.head
-            with self.workspace.run.write() as tx:
-                pulls.remember(tx, self.workspace.stored.id, [pull.summary])
+            with self.db.write() as tx:
+                pulls.remember(tx, tx.repo.id, [pull.summary])
             raise unsettled.undated(pull.number, may_come=log is not None) from None
 
     def _members_at(self, request: Request, moment: datetime) -> dict[int, Change]:
         """The stack as it was. A restack can put another pull request underneath without changing either."""
         branch = f"{request.ghstack_folder}/orig"
-        log = self.workspace.github.pushes(self.workspace.repo.name, branch, moment)
+        log = self.github.pushes(self.db.repo.name, branch, moment)
         try:
             orig = tip_at(moment, self.stack.refs.get(branch_ref(branch), ""), log or [])
         except NoRecord:
             raise unsettled.undated(request.pull, may_come=log is not None) from None
-        if orig is None or self.workspace.fetch_commits([orig]):
+        if orig is None or self.git.fetch_commits([orig]):
             raise unsettled.undated(request.pull, may_come=False)
-        named, _ = name_orig(self.workspace, request, self.stack.tip, orig)
+        named, _ = name_orig(self.git.mirror, self.names, request, self.stack.tip, orig)
         return {number: own_change(commit) for number, commit in named.items()}
 
     def _change_at(self, pull: Pull, head: str, moment: datetime) -> Change | None:
         base_tip = self._base_tip_at(pull, moment)
         fetched = {pull.head, *self.stack.refs.values()}
-        if base_tip is None or self.workspace.fetch_commits({head, base_tip} - fetched):
+        if base_tip is None or self.git.fetch_commits({head, base_tip} - fetched):
             return None
-        base = self.workspace.mirror.merge_base(base_tip, head)
+        base = self.git.mirror.merge_base(base_tip, head)
         return Change(base, head) if base else None
 
     def _base_tip_at(self, pull: Pull, moment: datetime) -> str | None:
@@ -195,18 +199,14 @@ class Past:
             return current
         if moves[0].previous_branch is None:
             return moves[0].previous_commit
-        ref, name = branch_ref(branch), self.workspace.repo.name
+        ref, name = branch_ref(branch), self.db.repo.name
         # A plain parent's branch may have been rebased or deleted since. ghstack's only grow.
-        log = (
-            None
-            if folder_of(pull) or branch == self.trunk
-            else self.workspace.github.pushes(name, branch, moment)
-        )
+        log = None if folder_of(pull) or branch == self.trunk else self.github.pushes(name, branch, moment)
         if then := next(
             (push.before for push in reversed(log or []) if push.at > moment and push.before), None
         ):
             return then
-        tip = self.stack.refs.get(ref) or self.workspace.fetch([ref]).get(ref)
+        tip = self.stack.refs.get(ref) or self.git.fetch([ref]).get(ref)
         # A landed pull request's branches may have been deleted from under the one above it.
         return tip or (current if folder_of(pull) else None)
 

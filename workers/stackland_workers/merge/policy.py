@@ -15,15 +15,17 @@ from stackland.core.merge.snapshot import PullFacts
 from stackland.core.repos.branch_rules import BranchRules, Kind
 from stackland.git.mirror import Mirror
 from stackland.git.trees import printable
+from stackland.github.repository import RepoClient
 from stackland.github.transport import at_once, both
+from stackland.settings import Settings
 from stackland_workers.merge.hidden_apps import with_hidden_runs
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import Stack
 
 
 def policy_for(workspace: Workspace, config: Config, rules: BranchRules, stack: Stack) -> Policy:
-    policy = _policy(workspace, config, rules)
-    policy = replace(policy, required_checks=_required_checks(workspace, policy.branch_rules, stack))
+    policy = _policy(workspace.settings, config, rules)
+    policy = replace(policy, required_checks=_required_checks(workspace.github, policy.branch_rules, stack))
     if not policy.branch_rules.of(Kind.CODE_OWNERS):
         return policy
     files = (workspace.mirror.read_file(stack.tip, path) for path in CODEOWNERS_FILES)
@@ -31,9 +33,9 @@ def policy_for(workspace: Workspace, config: Config, rules: BranchRules, stack: 
     return policy if data is None else replace(policy, code_owners=parse_codeowners(data))
 
 
-def people_for(workspace: Workspace, policy: Policy, requester: str, entries: Sequence[PullFacts]) -> People:
+def people_for(github: RepoClient, policy: Policy, requester: str, entries: Sequence[PullFacts]) -> People:
     """One round of calls."""
-    github, restricted = workspace.github, policy.branch_rules.of(Kind.PUSHERS)
+    restricted = policy.branch_rules.of(Kind.PUSHERS)
     reviewers = {review.author for entry in entries for review in entry.layer.pull.reviews}
     names = {name for entry in entries for name in names_to_look_up(entry, policy)}
     names |= {name.lower() for rule in restricted for name in rule.items}
@@ -73,23 +75,25 @@ def revert_blockers(
     workspace: Workspace, config: Config, branch: str, requester: str, shas: dict[int, str]
 ) -> list[Blocker]:
     """What the branch's rules have against pushing these commits, which revert these pull requests."""
-    policy = _policy(workspace, config, binding_reverts(workspace.github.branch_rules.read(branch)))
+    policy = _policy(workspace.settings, config, binding_reverts(workspace.github.branch_rules.read(branch)))
     commits = new_commits(workspace.mirror, policy.branch_rules, shas)
-    return push_gate(policy, workspace.repo, requester, people_for(workspace, policy, requester, ()), commits)
+    return push_gate(
+        policy, workspace.address, requester, people_for(workspace.github, policy, requester, ()), commits
+    )
 
 
-def _policy(workspace: Workspace, config: Config, rules: BranchRules) -> Policy:
-    signs = workspace.run.runtime.settings.signing_key is not None
+def _policy(settings: Settings, config: Config, rules: BranchRules) -> Policy:
+    signs = settings.signing_key is not None
     return Policy(config, rules.without(config.bot.bypass_rules), signs=signs)
 
 
-def _required_checks(workspace: Workspace, rules: BranchRules, stack: Stack) -> tuple[RequiredCheck, ...]:
+def _required_checks(github: RepoClient, rules: BranchRules, stack: Stack) -> tuple[RequiredCheck, ...]:
     listed = dict.fromkeys(check for rule in rules.of(Kind.CHECKS) for check in rule.checks)
     pulls, pinned = [layer.pull for layer in stack.layers], {name for name, app_id in listed if app_id}
     statuses = [check for pull in pulls for check in pull.checks if check.job in pinned]
-    slugs = workspace.github.app_slugs({check.posted_by_app for check in statuses if check.posted_by_app})
+    slugs = github.app_slugs({check.posted_by_app for check in statuses if check.posted_by_app})
     needs = [RequiredCheck(name, True, app_id, slugs.get(app_id or 0)) for name, app_id in listed]
-    return with_hidden_runs(workspace, needs, pulls)
+    return with_hidden_runs(github, needs, pulls)
 
 
 def _lower(logins: Collection[str]) -> frozenset[str]:

@@ -11,14 +11,19 @@ from stackland.core.queue.checks import counted
 from stackland.core.replies.dry_run import Withheld, landing_of_candidate, would_have
 from stackland.core.text.markdown import code
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushOutcome, PushStatus
+from stackland.git.mirror import Mirror
+from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.git.replay import build
 from stackland.github.errors import GitHubError
 from stackland.store.db.database import Tx
 from stackland.store.merge import candidates, requests
 from stackland_workers.jobs.context import backoff
 from stackland_workers.merge.evaluation import evaluate
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.git import RepoGit, branch_ref
+from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import OverLimit, TrunkChanged
 from stackland_workers.stacks.unsettled import Unsettled
 
@@ -35,46 +40,46 @@ def push(workspace: Workspace, candidate: PendingPush, *, resumed: bool) -> date
     """Returns when to try again, or None once the candidate has ended."""
     try:
         if resumed:
-            if _settled_by_trunk(workspace, candidate):
+            if _settled_by_trunk(workspace.db, workspace.git, candidate):
                 return None
             if dead_at := _dead_at(workspace, candidate):
-                return _let_die(workspace, candidate, dead_at)
-            if not _worth_pushing(workspace, candidate):
+                return _let_die(workspace.db, workspace.git, candidate, dead_at)
+            if not _worth_pushing(workspace.db, workspace.git, candidate):
                 return None
             for landing in candidate.landings:
-                workspace.run.require_compared(workspace.stored.id, landing.pull)
-            with workspace.run.write() as tx:
+                workspace.job.require_compared(workspace.repo.id, landing.pull)
+            with workspace.db.write() as tx:
                 candidates.begin_push(tx, candidate)
-        outcome = _push_once(workspace, candidate)
+        outcome = _push_once(workspace.db, workspace.git, candidate)
         if outcome.status is PushStatus.PUSHED:
-            _landed(workspace, candidate)
+            _landed(workspace.db, candidate)
             return None
         # Whatever this attempt was told, an earlier one may have got through.
-        if _settled_by_trunk(workspace, candidate):
+        if _settled_by_trunk(workspace.db, workspace.git, candidate):
             return None
     except Withheld:
-        with workspace.run.write() as tx:
+        with workspace.db.write() as tx:
             candidates.abandon(tx, candidate)
             for request in _requests(tx, candidate):
-                workspace.outcomes(tx, request).withheld(would_have(landing_of_candidate(candidate)))
+                Outcomes(tx, request).withheld(would_have(landing_of_candidate(candidate)))
         return None
     except (GitError, GitHubError) as error:
         outcome = PushOutcome(PushStatus.UNKNOWN, str(error))
     if outcome.status is PushStatus.REJECTED:
         reason = f"GitHub rejected the push to {code(candidate.branch)}: {code(outcome.detail, 1500)}"
         step = "An admin has to let the App bypass the branch's rules, and grant the permissions it asks for."
-        _abandon(workspace, candidate, Blocker(Gate.GITHUB, None, reason, step))
+        _abandon(workspace.db, candidate, Blocker(Gate.GITHUB, None, reason, step))
         return None
-    return _postpone(workspace, candidate, outcome.detail)
+    return _postpone(workspace.db, candidate, outcome.detail)
 
 
-def _push_once(workspace: Workspace, candidate: PendingPush) -> PushOutcome:
+def _push_once(db: RepoDatabase, git: RepoGit, candidate: PendingPush) -> PushOutcome:
     try:
-        outcome = workspace.push(candidate.branch, candidate.tip, candidate.base)
+        outcome = git.push(candidate.branch, candidate.tip, candidate.base)
     except (GitError, GitHubError) as error:
         outcome = PushOutcome(PushStatus.UNKNOWN, str(error))
     if outcome.status is not PushStatus.PUSHED:
-        with workspace.run.write() as tx:
+        with db.write() as tx:
             candidates.end_push(tx, candidate)
     return outcome
 
@@ -86,13 +91,13 @@ def _dead_at(workspace: Workspace, candidate: PendingPush) -> datetime | None:
     """
     if candidate.unfinished_pushes or candidate.last_push_at is None:
         return None
-    if workspace.run.now() < candidate.created_at + _PUSH_FOR and _may_still_land(workspace, candidate):
+    if workspace.db.now() < candidate.created_at + _PUSH_FOR and _may_still_land(workspace, candidate):
         return None
     return candidate.last_push_at + _PUSH_DIES_AFTER
 
 
 def _may_still_land(workspace: Workspace, candidate: PendingPush) -> bool:
-    with workspace.run.read() as tx:
+    with workspace.db.read() as tx:
         served = _requests(tx, candidate)
     try:
         evaluations = [evaluate(workspace, request) for request in served]
@@ -102,7 +107,11 @@ def _may_still_land(workspace: Workspace, candidate: PendingPush) -> bool:
     if not allowed.issuperset((x.pull, x.pick.change) for x in candidate.landings):
         return False
     # The queue has judged whatever finished on its candidate before it was recorded.
-    reported = workspace.read_checks(candidate.tip).current if candidate.landings[-1].tested_as else ()
+    reported = (
+        read_checks(workspace.db, workspace.github, candidate.tip).current
+        if candidate.landings[-1].tested_as
+        else ()
+    )
     recorded_at = candidate.created_at.replace(microsecond=0)
     return all(
         check.state is CheckState.PASSED or (check.finished_at and check.finished_at < recorded_at)
@@ -110,30 +119,29 @@ def _may_still_land(workspace: Workspace, candidate: PendingPush) -> bool:
     )
 
 
-def _let_die(workspace: Workspace, candidate: PendingPush, dead_at: datetime) -> datetime | None:
-    if workspace.run.now() < dead_at:
+def _let_die(db: RepoDatabase, git: RepoGit, candidate: PendingPush, dead_at: datetime) -> datetime | None:
+    if db.now() < dead_at:
         return dead_at
     # The trunk was last seen before the time had certainly passed.
-    if not _settled_by_trunk(workspace, candidate):
-        _abandon(workspace, candidate)
+    if not _settled_by_trunk(db, git, candidate):
+        _abandon(db, candidate)
     return None
 
 
-def _settled_by_trunk(workspace: Workspace, candidate: PendingPush) -> bool:
+def _settled_by_trunk(db: RepoDatabase, git: RepoGit, candidate: PendingPush) -> bool:
     """Once the trunk has left the base, every push of this candidate has either worked or never will."""
     ref = branch_ref(candidate.branch)
-    tip = workspace.fetch([ref]).get(ref)
+    tip = git.fetch([ref]).get(ref)
     if tip == candidate.base:
         return False
-    if tip and _contains(workspace, tip, candidate):
-        _landed(workspace, candidate)
+    if tip and _contains(git.mirror, tip, candidate):
+        _landed(db, candidate)
     else:
-        _abandon(workspace, candidate)
+        _abandon(db, candidate)
     return True
 
 
-def _contains(workspace: Workspace, tip: str, candidate: PendingPush) -> bool:
-    mirror = workspace.mirror
+def _contains(mirror: Mirror, tip: str, candidate: PendingPush) -> bool:
     if mirror.objects.has_commit(candidate.tip):
         return mirror.is_ancestor(candidate.tip, tip)
     # The mirror may have been deleted since the fetch. Reading the history then fails, rather than lying.
@@ -141,36 +149,36 @@ def _contains(workspace: Workspace, tip: str, candidate: PendingPush) -> bool:
     return any(commit.sha == candidate.tip for commit in newer)
 
 
-def _worth_pushing(workspace: Workspace, candidate: PendingPush) -> bool:
+def _worth_pushing(db: RepoDatabase, git: RepoGit, candidate: PendingPush) -> bool:
     """Makes sure that the mirror has the commits. Ends the candidate if it cannot, or if it is hopeless."""
-    with workspace.run.read() as tx:
+    with db.read() as tx:
         deadline = max(request.deadline for request in _requests(tx, candidate))
-    if candidate.failures >= _FEWEST_FAILURES and workspace.run.now() >= deadline:
+    if candidate.failures >= _FEWEST_FAILURES and db.now() >= deadline:
         reason = f"Every push to {code(candidate.branch)} failed until the deadline."
-        _abandon(workspace, candidate, Blocker(Gate.GITHUB, None, reason))
+        _abandon(db, candidate, Blocker(Gate.GITHUB, None, reason))
         return False
     picks = [landing.pick for landing in candidate.landings]
-    if workspace.mirror.objects.has_commit(candidate.tip):
+    if git.mirror.objects.has_commit(candidate.tip):
         return True
-    gone = workspace.fetch_commits(pick.change.head for pick in picks)
-    if not gone and build(workspace.mirror, candidate.base, picks).commits[-1:] == (candidate.tip,):
+    gone = git.fetch_commits(pick.change.head for pick in picks)
+    if not gone and build(git.mirror, candidate.base, picks).commits[-1:] == (candidate.tip,):
         return True
-    _abandon(workspace, candidate)
+    _abandon(db, candidate)
     return False
 
 
-def _landed(workspace: Workspace, candidate: PendingPush) -> None:
-    with workspace.run.write() as tx:
-        workspace.outcomes(tx, requests.get(tx, candidate.request_id)).landed(candidate)
+def _landed(db: RepoDatabase, candidate: PendingPush) -> None:
+    with db.write() as tx:
+        Outcomes(tx, requests.get(tx, candidate.request_id)).landed(candidate)
 
 
-def _abandon(workspace: Workspace, candidate: PendingPush, refusal: Blocker | None = None) -> None:
+def _abandon(db: RepoDatabase, candidate: PendingPush, refusal: Blocker | None = None) -> None:
     """Without a refusal, its requests are judged again from the start."""
-    with workspace.run.write() as tx:
+    with db.write() as tx:
         candidates.abandon(tx, candidate)
         for request in _requests(tx, candidate):
             if refusal:
-                workspace.outcomes(tx, request).refuse((refusal,))
+                Outcomes(tx, request).refuse((refusal,))
             else:
                 requests.wait(tx, request, (), tx.now)
 
@@ -179,14 +187,14 @@ def _requests(tx: Tx, candidate: PendingPush) -> list[Request]:
     return [requests.get(tx, request_id) for request_id in candidate.request_ids]
 
 
-def _postpone(workspace: Workspace, candidate: PendingPush, detail: str) -> datetime:
-    log.warning("%s: the push of %s may not have worked: %r", workspace.repo.name, candidate.tip, detail)
-    with workspace.run.write() as tx:
+def _postpone(db: RepoDatabase, candidate: PendingPush, detail: str) -> datetime:
+    log.warning("%s: the push of %s may not have worked: %r", db.repo.name, candidate.tip, detail)
+    with db.write() as tx:
         candidates.count_failure(tx, candidate)
         if tx.now - candidate.created_at >= TELL_AFTER:
             cause = f"The push to {code(candidate.branch)} keeps failing: {code(detail, 600)}"
-            for request in requests.active(tx, workspace.stored.id):
+            for request in requests.active(tx, tx.repo.id):
                 # Those that wait for checks have heard from the bot, and lose nothing yet.
                 if request.id in candidate.request_ids or not request.blockers:
-                    workspace.outcomes(tx, request).tell_of_delay(cause)
+                    Outcomes(tx, request).tell_of_delay(cause)
         return tx.now + backoff(candidate.failures)

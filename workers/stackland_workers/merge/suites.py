@@ -7,13 +7,15 @@ from itertools import pairwise
 from stackland.core.blockers import Blocker, Gate
 from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
+from stackland.core.repos.pulls import Repo
 from stackland.core.stacks.layers import Layer
 from stackland.core.suites.coverage import Member, tested_at
 from stackland.core.suites.runs import RunState, SuiteRun, Target, check_name, with_own_checks
 from stackland.core.suites.selection import config_digest
-from stackland.store.db.database import Tx
+from stackland.git.mirror import Mirror
 from stackland.store.merge import requests
 from stackland.store.suites import suite_runs
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import Stack
 from stackland_workers.suites.lifecycle import Lifecycle
@@ -25,10 +27,10 @@ class SuiteNeeds:
     seen: Sequence[SuiteRun] = ()
     blockers: tuple[Blocker, ...] = ()
 
-    def start(self, tx: Tx, workspace: Workspace, request_id: int, layers: Sequence[Layer]) -> None:
+    def start(self, tx: RepoTx, workspace: Workspace, request_id: int, layers: Sequence[Layer]) -> None:
         """Only for a request that waits: one that is refused or forced spends no GPU time."""
-        repo = workspace.stored
-        life = Lifecycle(tx, repo, workspace.run.runtime.settings)
+        repo = tx.repo
+        life = Lifecycle(tx, repo, tx.settings)
         made = [life.ensure(target, suite) for target, suite in self.missing]
         if any(run.state is RunState.HELD for run in (*made, *self.seen)):
             suite_runs.wake(tx, repo, [layer.pull.summary for layer in layers])
@@ -42,7 +44,7 @@ class SuiteNeeds:
 
 
 def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> tuple[Stack, SuiteNeeds]:
-    job, app_id = workspace.run, workspace.run.runtime.settings.app_id
+    app_id = workspace.settings.app_id
     unlanded = [layer for layer in stack.layers if layer.change and not layer.standing.landed_as]
     members: list[Member] = []
     for layer in unlanded if suites else ():
@@ -53,16 +55,16 @@ def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> 
     own: dict[int, list[Check]] = {}
     missing, seen = [], []
     for layer, member in zip(unlanded, members, strict=False):
-        with job.read() as tx:
-            life = Lifecycle(tx, workspace.stored, job.runtime.settings)
-            runs = suite_runs.latest(tx, workspace.stored.id, member.number, layer.pull.head)
+        with workspace.db.read() as tx:
+            life = Lifecycle(tx, tx.repo, tx.settings)
+            runs = suite_runs.latest(tx, tx.repo.id, member.number, layer.pull.head)
         for suite in suites:
             blank = Check(check_name(suite.name), None, app_id=app_id, suite_run=0)
             if run := _standing(runs, suite):
                 seen.append(run)
                 check = life.check(run)
             elif tested_at(suite, member, members) == member.number:
-                missing.append((_target(workspace, stack, layer), suite))
+                missing.append((_target(workspace.mirror, stack, layer), suite))
                 check = blank
             elif tested_at(suite, members[-1], members):
                 check = replace(blank, conclusion="neutral")
@@ -70,7 +72,11 @@ def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> 
                 continue
             own.setdefault(member.number, []).append(check)
 
-    stale = _stale(workspace, unlanded) if members and unlanded[-1].pull.number in own else ()
+    stale = (
+        _stale(workspace.mirror, workspace.address, unlanded)
+        if members and unlanded[-1].pull.number in own
+        else ()
+    )
     layers = tuple(
         replace(
             layer,
@@ -83,14 +89,14 @@ def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> 
     return replace(stack, layers=layers, top=layers[-1]), SuiteNeeds(missing, seen, stale)
 
 
-def _stale(workspace: Workspace, layers: Sequence[Layer]) -> tuple[Blocker, ...]:
+def _stale(mirror: Mirror, address: Repo, layers: Sequence[Layer]) -> tuple[Blocker, ...]:
     """The top's run speaks for those below it only if its head holds them as they are now."""
-    mirror, top = workspace.mirror, layers[-1].pull
+    top = layers[-1].pull
     for lower, upper in pairwise(layers) if all(layer.in_step for layer in layers) else ():
         if upper.change and mirror.commit(upper.change.base).tree != mirror.commit(lower.pull.head).tree:
             above, below = upper.pull.number, lower.pull.number
             reason = f"#{above} is not on top of the present #{below}, so no run tests them together."
-            commands = (f"ghstack checkout {workspace.repo.pull_url(top.number)}", "ghstack submit")
+            commands = (f"ghstack checkout {address.pull_url(top.number)}", "ghstack submit")
             skipped = "suites (not run on the whole stack)"
             return (
                 Blocker(
@@ -110,7 +116,7 @@ def _standing(runs: Mapping[str, SuiteRun], suite: Suite) -> SuiteRun | None:
     return run if run and run.stands and run.digest == config_digest(suite) else None
 
 
-def _target(workspace: Workspace, stack: Stack, layer: Layer) -> Target:
-    pull, mirror = layer.pull, workspace.mirror
+def _target(mirror: Mirror, stack: Stack, layer: Layer) -> Target:
+    pull = layer.pull
     base = mirror.merge_base(stack.tip, pull.head)
     return Target(pull.head, mirror.commit(pull.head).tree, pull.number, base, pull.author, pull.from_fork)

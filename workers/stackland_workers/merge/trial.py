@@ -9,6 +9,7 @@ from stackland.git.culprit import conflict_culprit
 from stackland.git.replay import build
 from stackland.git.verify import stray_changes
 from stackland_workers.merge.policy import new_commits
+from stackland_workers.repos.config import config_at
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.parents import lost_edits
 
@@ -25,7 +26,8 @@ def try_on_trunk(
         lost_edits={
             entry.number: tuple(paths)
             for entry in entries
-            if not entry.layer.orig and (paths := lost_edits(workspace, tip, entry.number, entry.change))
+            if not entry.layer.orig
+            and (paths := lost_edits(workspace.git, workspace.names, tip, entry.number, entry.change))
         },
     )
     if isinstance(built.stopped, Conflict):
@@ -43,6 +45,8 @@ def try_on_trunk(
         if trial.commits[entry.number].commit.tree != mirror.commit(entry.change.head).tree
     )
     touches_config = any(path.startswith(".github") for entry in entries for path in entry.paths)
-    is_default = snapshot.trunk == workspace.stored.default_branch
-    problems = workspace.config_at(built.commits[-1]).problems if touches_config and is_default else ()
+    is_default = snapshot.trunk == workspace.repo.default_branch
+    problems = (
+        config_at(workspace.mirror, built.commits[-1]).problems if touches_config and is_default else ()
+    )
     return built.commits, replace(trial, strays=strays, behind=behind, config_problems=problems)

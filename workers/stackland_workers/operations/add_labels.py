@@ -4,7 +4,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
 
-from stackland.core.commands.parsing import AddLabels
+from stackland.core.commands.model import AddLabels
 from stackland.core.labels.labelling import implied, is_ciflow, needs_write, resolve
 from stackland.core.operations.model import Refusal
 from stackland.core.outbox.writes import Label
@@ -14,8 +14,8 @@ from stackland_workers.operations.context import OperationContext
 
 
 def add_labels(context: OperationContext, command: AddLabels) -> datetime | None:
-    workspace, operation = context.workspace, context.operation
-    issues, rules = workspace.github.issues, workspace.current_config().label_to_label
+    operation = context.operation
+    issues, rules = context.github.issues, context.config.current().label_to_label
     existing, issue = both(issues.labels, partial(issues.get, operation.pull))
     named, unknown = resolve(command.words, existing)
 
@@ -36,9 +36,9 @@ def add_labels(context: OperationContext, command: AddLabels) -> datetime | None
             allowed.append(label)
     if not allowed:
         raise Refusal(" ".join(problems))
-    with context.finish("", f"Added {codes(allowed, 30)}.", " ".join(problems)) as (_, notifier):
+    with context.finish("", f"Added {codes(allowed, 30)}.", " ".join(problems)) as tx:
         for label in allowed:
-            notifier.put(operation.pull, context.key(label), Label(label, True))
+            tx.notifier.put(operation.pull, context.key(label), Label(label, True))
     return None
 
 

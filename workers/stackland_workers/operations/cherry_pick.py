@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 
-from stackland.core.commands.parsing import CherryPick
+from stackland.core.commands.model import CherryPick
 from stackland.core.config.features import features_of
 from stackland.core.operations import texts
 from stackland.core.operations.model import Move, Plan, Refusal
@@ -23,7 +23,8 @@ from stackland.github.transport import both
 from stackland.store.repos.timeline import EventKind
 from stackland_workers.operations.context import OperationContext
 from stackland_workers.operations.landed import Landed, Landings
-from stackland_workers.repos.workspace import branch_ref
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.git import branch_ref
 from stackland_workers.stacks.reading import own_change
 
 _TRACKER_LABEL = "release tracker"
@@ -34,40 +35,40 @@ _MOST_OWN_COMMITS = 5000
 
 
 def cherry_pick(context: OperationContext, command: CherryPick) -> datetime | None:
-    workspace, operation = context.workspace, context.operation
-    trunk, branch = workspace.stored.default_branch, texts.pick_branch(operation, command.onto)
-    tip, refs = workspace.fetch_trunk(trunk, branch_ref(command.onto), branch_ref(branch))
+    operation = context.operation
+    trunk, branch = context.repo.default_branch, texts.pick_branch(operation, command.onto)
+    tip, refs = context.git.fetch_trunk(trunk, branch_ref(command.onto), branch_ref(branch))
     if command.onto == trunk:
         raise Refusal(f"{code(trunk)} is the trunk. A cherry-pick goes from there to another branch.")
     if (onto := refs.get(branch_ref(command.onto))) is None:
         raise Refusal(f"There is no branch {code(command.onto)}.")
     pull = context.pull()
-    standing = workspace.standings(trunk, tip, [pull])[pull.number]
+    standing = context.history(trunk).standings(tip, [pull])[pull.number]
     if standing.landing is None or standing.revert:
         return _wait(context, pull, standing)
 
-    landings = Landings(workspace, trunk, tip)
+    landings = context.landings(trunk, tip)
     picker = _Picker(context, command, landings, landings.of(pull, standing), onto)
     chosen, commits = picker.choose()
-    ref, issues = branch_ref(branch), workspace.github.issues
+    ref, issues = branch_ref(branch), context.github.issues
     opened, trackers = both(partial(issues.pulls_from, branch), partial(issues.labelled, [_TRACKER_LABEL]))
     if opened and operation.plan is None and not texts.carried_out(issues.get(opened[0]).body, operation):
         raise Refusal(f"#{opened[0]} is that cherry-pick, and is still open.", "Close it to start afresh.")
     if not opened:
         old = refs.get(ref)
-        if old and workspace.mirror.commit(old).committer.person.name != context.committer().person.name:
+        if old and context.mirror.commit(old).committer.person.name != context.committer().person.name:
             raise Refusal(f"The branch {code(branch)} exists, with someone's work on it.", "Delete it first.")
         plan = Plan({ref: Move(old, commits[-1])})
         context.record(plan)
         if old != commits[-1] and not context.push(plan.moves):
-            return workspace.run.now()
+            return context.db.now()
         body = texts.pick_description(operation, command, {landed.number: landed.commit for landed in chosen})
         opened = [issues.open_pull(branch, command.onto, pull.title, body)]
 
     lower = [landed.number for landed in chosen[:-1]]
     left = [landed.number for landed in picker.lower if landed.number not in lower]
     told = [issue.number for issue in trackers if texts.tracks(issue.title, command.onto)]
-    allowed = features_of(workspace.config_at(tip)).allows(command.onto)
+    allowed = features_of(config_at(context.mirror, tip)).allows(command.onto)
     notes = [
         f"It brings along {pull_list(lower)} from lower in the stack, which the change needs."
         if lower
@@ -79,35 +80,33 @@ def cherry_pick(context: OperationContext, command: CherryPick) -> datetime | No
         "" if allowed else f"The bot can merge it only once `merge_branches` lists {code(command.onto)}.",
     ]
     result = f"#{opened[0]} brings this change to {code(command.onto)}."
-    with context.finish("### Cherry-picked", result, " ".join(filter(None, notes))) as (_, notifier):
+    with context.finish("### Cherry-picked", result, " ".join(filter(None, notes))) as tx:
         for tracker in told:
             note = texts.tracker_note(operation, command, opened[0], lower)
-            notifier.comment(tracker, context.key("tracker"), note, Priority.REQUEST)
+            tx.notifier.comment(tracker, context.key("tracker"), note, Priority.REQUEST)
     return None
 
 
 def _wait(context: OperationContext, pull: Pull, standing: Standing) -> datetime:
-    operation, now = context.operation, context.workspace.run.now()
+    operation, now = context.operation, context.db.now()
     if standing.revert:
         raise Refusal(f"{standing.revert.sha} has reverted #{pull.number}.", "Land it again first.")
     # A landing closes its pull request, which can show before the trunk does.
-    if not pull.open and (tip := context.workspace.fetch_trunk(context.workspace.stored.default_branch)[0]):
-        if context.workspace.standings(context.workspace.stored.default_branch, tip, [pull])[
-            pull.number
-        ].landing:
+    if not pull.open and (tip := context.git.fetch_trunk(context.repo.default_branch)[0]):
+        if context.history(context.repo.default_branch).standings(tip, [pull])[pull.number].landing:
             return now
         raise Refusal(f"#{pull.number} was closed without landing on the trunk.")
     if now >= operation.deadline:
         raise Refusal(f"#{pull.number} did not land by the cherry-pick's deadline.", "Ask again once it has.")
-    with context.write() as (_, notifier):
-        if not notifier.has_commented(pull.number, context.key("waiting")):
-            replies, waits = notifier.replies(pull.number), f"waits for #{pull.number} to land"
-            notifier.record(pull.number, EventKind.WAITING, f"The cherry-pick {waits}.")
+    with context.write() as tx:
+        if not tx.notifier.has_commented(pull.number, context.key("waiting")):
+            replies, waits = tx.notifier.replies(pull.number), f"waits for #{pull.number} to land"
+            tx.notifier.record(pull.number, EventKind.WAITING, f"The cherry-pick {waits}.")
             body = replies.say(
                 f"{mention(operation.requester)}, the cherry-pick {waits}, "
                 f"until {operation.deadline:%Y-%m-%d}. {replies.command('cancel')} stops it."
             )
-            notifier.comment(pull.number, context.key("waiting"), body, Priority.REQUEST)
+            tx.notifier.comment(pull.number, context.key("waiting"), body, Priority.REQUEST)
     return now + _LOOK_AGAIN_AFTER
 
 
@@ -120,7 +119,7 @@ class _Picker:
     onto: str
 
     def __post_init__(self) -> None:
-        workspace, mirror = self.context.workspace, self.context.workspace.mirror
+        mirror = self.context.mirror
         self._mirror, self._branch = mirror, code(self.command.onto)
         fork = mirror.merge_base(self.onto, self.landings.tip)
         if fork is None:
@@ -129,7 +128,7 @@ class _Picker:
         self._said = self._standing_messages()
         if mirror.is_ancestor(self.own.commit.sha, self.onto):
             raise Refusal(f"{self._branch} has #{self.own.number} already: it was cut after the landing.")
-        with workspace.run.read() as tx:
+        with self.context.db.read() as tx:
             since = self.landings.index.positions(tx, [fork]).get(fork, 0) + 1
         self.lower = [
             landed for landed in self.landings.below(self.own, since) if not self._has(landed.commit.sha)
@@ -191,7 +190,7 @@ class _Picker:
 
     def _standing_messages(self) -> str:
         """Of the branch's own commits, less those that it has reverted."""
-        repo, undone, kept = self.context.workspace.repo, set[str](), []
+        repo, undone, kept = self.context.address, set[str](), []
         for commit in reversed(self._mirror.commits_between(self.landings.tip, self.onto, _MOST_OWN_COMMITS)):
             if commit.sha not in undone:
                 claimed = (find_commit(self._mirror, sha) for sha in reverted(commit.message, repo).commits)

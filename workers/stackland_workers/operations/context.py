@@ -10,11 +10,11 @@ from stackland.core.repos.commits import Signature
 from stackland.core.repos.pulls import Pull
 from stackland.core.text.markdown import code
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushOutcome, PushStatus
+from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.store import operations
-from stackland.store.db.database import Tx
 from stackland.store.repos.timeline import EventKind
-from stackland_workers.outbox.notify import Notifier
+from stackland_workers.operations.landed import Landings
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
 
 
@@ -23,51 +23,48 @@ class Ended(Exception):
 
 
 @dataclass(frozen=True)
-class OperationContext:
-    workspace: Workspace
+class OperationContext(Workspace):
     operation: Operation
 
     def pull(self) -> Pull:
         number = self.operation.pull
-        pull = self.workspace.github.pulls.read([number], posts_since=self.workspace.run.now()).pulls.get(
-            number
-        )
+        pull = self.github.pulls.read([number], posts_since=self.db.now()).pulls.get(number)
         if pull is None:
             raise Refusal(f"GitHub does not list #{number} as a pull request.")
         return pull
 
+    def landings(self, branch: str, tip: str) -> Landings:
+        return Landings(self.git, self.github, self.history(branch), tip)
+
     def committer(self) -> Signature:
         """Dated by the command, so that a second attempt makes the very same commits."""
-        return Signature(
-            self.workspace.run.runtime.github.committer, self.operation.accepted_at.replace(microsecond=0)
-        )
+        return Signature(self.job.committer, self.operation.accepted_at.replace(microsecond=0))
 
     @contextmanager
-    def write(self) -> Iterator[tuple[Tx, Notifier]]:
-        workspace = self.workspace
-        with workspace.run.write() as tx:
+    def write(self) -> Iterator[RepoTx]:
+        with self.db.write() as tx:
             if operations.get(tx, self.operation.id).ended_at:
                 raise Ended
-            yield tx, Notifier(tx, workspace.stored, workspace.run.runtime.settings)
+            yield tx
 
     def record(self, plan: Plan) -> None:
-        with self.write() as (tx, _):
+        with self.write() as tx:
             operations.record(tx, self.operation, plan)
 
     def push(self, moves: Mapping[str, Move]) -> bool:
         """All or nothing. False if a ref was not where it was expected."""
-        return was_pushed(self.workspace.push_all(moves))
+        return was_pushed(self.git.push_all(moves))
 
     @contextmanager
-    def finish(self, heading: str, result: str, *more: str) -> Iterator[tuple[Tx, Notifier]]:
+    def finish(self, heading: str, result: str, *more: str) -> Iterator[RepoTx]:
         """Whatever the caller adds goes out before the answer."""
         operation = self.operation
-        with self.write() as (tx, notifier):
-            yield tx, notifier
+        with self.write() as tx:
+            yield tx
             operations.end(tx, operation)
-            notifier.record(operation.pull, EventKind.DONE, result)
-            body = notifier.replies(operation.pull).say(heading, result, *more)
-            notifier.comment(operation.pull, self.key("end"), body, Priority.REQUEST)
+            tx.notifier.record(operation.pull, EventKind.DONE, result)
+            body = tx.notifier.replies(operation.pull).say(heading, result, *more)
+            tx.notifier.comment(operation.pull, self.key("end"), body, Priority.REQUEST)
 
     def answer(self, heading: str, result: str, *more: str) -> None:
         with self.finish(heading, result, *more):

@@ -11,8 +11,10 @@ from stackland.core.repos.pulls import Pull
 from stackland.core.repos.trailers import landed_pull
 from stackland.core.stacks.landed_stacks import dependencies, listed_above
 from stackland.core.stacks.layers import folder_of
+from stackland.github.repository import RepoClient
 from stackland.store.repos.trunk import TrunkIndex
-from stackland_workers.repos.workspace import Workspace, pull_ref
+from stackland_workers.repos.git import RepoGit, pull_ref
+from stackland_workers.repos.trunk_history import TrunkHistory
 
 _MOST_OF_ONE_AUTHOR = 100  # the nearest; those that a landing's own message links are always found
 _MOST_COMMITS = 250
@@ -32,26 +34,31 @@ class Landed:
 
 @dataclass
 class Landings:
-    workspace: Workspace
-    branch: str
+    git: RepoGit
+    github: RepoClient
+    history: TrunkHistory
     tip: str
     unexamined: list[int] = field(default_factory=list)  # those that the last search had to leave out
     _heads: set[int] = field(default_factory=set)
 
+    @property
+    def branch(self) -> str:
+        return self.history.branch
+
     @cached_property
     def index(self) -> TrunkIndex:
-        return self.workspace.index_trunk(self.branch, self.tip)
+        return self.history.index_up_to(self.tip)
 
     def of(self, pull: Pull, standing: Standing) -> Landed:
         assert standing.landing
-        commit = self.workspace.mirror.commit(standing.landing.sha)
+        commit = self.git.mirror.commit(standing.landing.sha)
         return Landed(
             pull, commit, standing.landing.position, standing.revert.sha if standing.revert else None
         )
 
     def change(self, landed: Landed) -> Change:
         """A landing can be several commits, of which the index and GitHub name only the last."""
-        mirror, commit, pull = self.workspace.mirror, landed.commit, landed.pull
+        mirror, commit, pull = self.git.mirror, landed.commit, landed.pull
         if commit.sha == pull.head and pull.base_sha and mirror.objects.has_commit(pull.base_sha):
             base = mirror.merge_base(pull.base_sha, pull.head)  # the head itself was pushed to the trunk
             if base and base != pull.head:
@@ -64,7 +71,7 @@ class Landings:
         marks = {(each.author, each.subject) for each in copied}
 
         def is_part(other: Commit) -> bool:
-            named = landed_pull(other.message, self.workspace.names.for_trunk(other))
+            named = landed_pull(other.message, self.history.names.for_trunk(other))
             return len(other.parents) == 1 and (
                 named == pull.number or (other.author, other.subject) in marks
             )
@@ -77,7 +84,7 @@ class Landings:
         pull, commit = landed.pull, landed.commit
         if commit.sha != pull.merge_commit or not self._fetch([landed]):
             return None
-        base = self.workspace.mirror.merge_base(commit.parents[0], pull.head)
+        base = self.git.mirror.merge_base(commit.parents[0], pull.head)
         return Change(base, pull.head) if base else None
 
     def above(self, lowest: Landed) -> list[Landed]:
@@ -98,10 +105,10 @@ class Landings:
 
     def _neighbours(self, own: Landed, first: int, last: int | None) -> list[Landed]:
         """The ghstack landings that could be in its stack: few, however busy the trunk is."""
-        workspace, mirror = self.workspace, self.workspace.mirror
+        db, mirror = self.history.db, self.git.mirror
         if folder_of(own.pull) is None:
             return []
-        with workspace.run.read() as tx:
+        with db.read() as tx:
             end = self.index.positions(tx, [self.tip])[self.tip] if last is None else last
             landings = {
                 c.lands: c for c in self.index.between(tx, first, end) if c.lands and c.lands != own.number
@@ -117,9 +124,9 @@ class Landings:
         self.unexamined = [number for number in theirs[_MOST_OF_ONE_AUTHOR:] if number not in linked]
         if not (numbers := {*linked, *theirs[:_MOST_OF_ONE_AUTHOR]}):
             return []
-        read = workspace.github.pulls.read(numbers, posts_since=workspace.run.now()).pulls
+        read = self.github.pulls.read(numbers, posts_since=db.now()).pulls
         stacked = [pull for pull in read.values() if folder_of(pull)]
-        standings = workspace.standings(self.branch, self.tip, stacked)
+        standings = self.history.standings(self.tip, stacked)
         found = [
             self.of(pull, standings[pull.number])
             for pull in stacked
@@ -139,7 +146,7 @@ class Landings:
 
     def _was_based_on(self, upper: Landed, lower: Landed) -> bool:
         """ghstack never rewrites a head, so its history holds the tree of every base that it has had."""
-        mirror = self.workspace.mirror
+        mirror = self.git.mirror
         tree = mirror.commit(lower.pull.head).tree
         history = mirror.commits_between(self.tip, upper.pull.head, _MOST_COMMITS)
         own = {commit.sha for commit in history}
@@ -147,13 +154,13 @@ class Landings:
 
     def _copies_trunk(self, commit: Commit, own: Collection[str]) -> bool:
         """The base of a stack that starts right after a landing has that pull request's tree too."""
-        trunk = (self.workspace.mirror.commit(parent) for parent in commit.parents if parent not in own)
+        trunk = (self.git.mirror.commit(parent) for parent in commit.parents if parent not in own)
         return any(parent.tree == commit.tree for parent in trunk)
 
     def _fetch(self, landed: Sequence[Landed]) -> bool:
         """Whether it has all their heads."""
         if wanted := [item for item in landed if item.number not in self._heads]:
-            refs = self.workspace.fetch([pull_ref(item.number) for item in wanted])
+            refs = self.git.fetch([pull_ref(item.number) for item in wanted])
             self._heads |= {i.number for i in wanted if refs.get(pull_ref(i.number)) == i.pull.head}
         return all(item.number in self._heads for item in landed)
 

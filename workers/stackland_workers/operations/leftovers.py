@@ -25,8 +25,8 @@ def leftovers(landings: Landings, stack: Sequence[Landed], new_tip: str) -> str:
 
 
 def _of_one(landings: Landings, landed: Landed, new_tip: str) -> Iterator[str]:
-    workspace, mirror, index = landings.workspace, landings.workspace.mirror, landings.index
-    with workspace.run.read() as tx:
+    db, mirror, index = landings.history.db, landings.git.mirror, landings.index
+    with db.read() as tx:
         rows = index.about(tx, landings.tip, [landed.pull])
     commits = [mirror.commit(row.sha) for row in rows if row.lands == landed.number]
     changes = [own_change(commit) for commit in commits if commit.parents]
@@ -45,7 +45,7 @@ def _of_one(landings: Landings, landed: Landed, new_tip: str) -> Iterator[str]:
 
 
 def _later_edits(landings: Landings, stack: Sequence[Landed]) -> list[str]:
-    mirror = landings.workspace.mirror
+    mirror = landings.git.mirror
     paths = sorted({path for landed in stack for path in mirror.changed_paths(landings.change(landed))})
     own = {sha for landed in stack for sha in (landed.commit.sha, landed.revert)}
     later = touching(mirror, stack[-1].commit.sha, landings.tip, paths)

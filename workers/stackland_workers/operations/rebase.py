@@ -1,20 +1,21 @@
 """`rebase` and `merge -r`. Each branch is pushed with a lease, so a newer push by its author wins."""
 
 import shlex
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
-from stackland.core.commands.parsing import Rebase
+from stackland.core.commands.model import Rebase
 from stackland.core.config.features import features_of
 from stackland.core.merge.commit_message import squashed_message
 from stackland.core.merge.requests import RequestState
 from stackland.core.operations.model import Move, Plan, Refusal
 from stackland.core.outbox.writes import Retarget
 from stackland.core.repos.commits import Change, Conflict, EmptyPick, Pick
-from stackland.core.repos.pulls import Pull
+from stackland.core.repos.pulls import Pull, Repo
 from stackland.core.stacks.layers import folder_of
 from stackland.core.text.markdown import branch_word, code, codes, shell_block
-from stackland.git.mirror import PushStatus
+from stackland.git.mirror import Mirror
+from stackland.git.pushing import PushStatus
 from stackland.git.replay import build, same_change
 from stackland.store import operations
 from stackland.store.merge import requests
@@ -22,29 +23,27 @@ from stackland.store.repos import repos
 from stackland.store.repos.timeline import EventKind
 from stackland_workers.operations.context import OperationContext, was_pushed
 from stackland_workers.operations.restack import pending_retargets, plan_restack
-from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks import unsettled
 from stackland_workers.stacks.parents import MOST_COMMITS, without_parents
 
 
 def rebase(context: OperationContext, command: Rebase) -> datetime | None:
-    workspace, pull = context.workspace, context.pull()
-    with ExitStack() as stack:
-        owner = _owner_of_branch(workspace, pull)
-        if owner and owner is not workspace:
-            stack.enter_context(owner)
+    pull = context.pull()
+    with _owner_of_branch(context, pull) as owner:
         return _rebase(context, command, pull, owner)
 
 
 def _rebase(
     context: OperationContext, command: Rebase, pull: Pull, owner: Workspace | None
 ) -> datetime | None:
-    workspace, operation = context.workspace, context.operation
+    operation = context.operation
     if operation.plan and _is_in_place(context, owner, operation.plan):
         _tell(context, operation.plan, stacked=bool(folder_of(pull)))
         return None
     if operation.request_id:
-        with context.write() as (tx, _):
+        with context.write() as tx:
             request = requests.get(tx, operation.request_id)
             if request.state is not RequestState.WAITING or request.stop:
                 operations.end(tx, operation)
@@ -54,7 +53,7 @@ def _rebase(
     if owner and not folder_of(pull) and _is_shared(owner, pull.head_branch):
         reason = f"The head of #{pull.number} is {code(pull.head_branch)}, which the bot never rewrites."
         raise Refusal(reason, "Open the pull request from a branch of its own.")
-    base = workspace.stored.default_branch if folder_of(pull) else pull.base_branch
+    base = context.repo.default_branch if folder_of(pull) else pull.base_branch
     name, target, base_tip, refs = _target(context, command, pull, base)
     if _was_carried_out(context, pull, base_tip):
         note = f"#{pull.number} was rebased, and its head is now {pull.head}."
@@ -78,13 +77,13 @@ def _rebase(
 
 def _was_carried_out(context: OperationContext, pull: Pull, base_tip: str) -> bool:
     """A restore may have lost all record of the push, but its commits bear the command's time."""
-    workspace, operation = context.workspace, context.operation
-    if not workspace.mirror.objects.has_commit(pull.head):  # planning then finds that GitHub lags
+    operation = context.operation
+    if not context.mirror.objects.has_commit(pull.head):  # planning then finds that GitHub lags
         return False
-    commits = workspace.mirror.commits_between(base_tip, pull.head, MOST_COMMITS)
+    commits = context.mirror.commits_between(base_tip, pull.head, MOST_COMMITS)
     made = {commit.sha for commit in commits if commit.committer == context.committer()}
-    with workspace.run.read() as tx:
-        known = operations.planned_on(tx, workspace.stored.id, pull.number, "rebase")
+    with context.db.read() as tx:
+        known = operations.planned_on(tx, tx.repo.id, pull.number, "rebase")
     # Two commands can be given in one second.
     by_others = {
         other.plan.pulls.get(pull.number) for other in known if other.plan and other.id != operation.id
@@ -96,26 +95,23 @@ def _target(
     context: OperationContext, command: Rebase, pull: Pull, base: str
 ) -> tuple[str, str, str, dict[str, str]]:
     """Its name and its tip, the tip of the branch that the pull request lands on, and what was fetched."""
-    workspace = context.workspace
-    stable = workspace.current_config().bot.viable_strict.branch
-    usual = [stable, base] if base == workspace.stored.default_branch else [base]
+    stable = context.config.current().bot.viable_strict.branch
+    usual = [stable, base] if base == context.repo.default_branch else [base]
     names = [command.onto] if command.onto else usual
-    base_tip, refs = workspace.fetch_trunk(base, *map(branch_ref, names), pull_ref(pull.number))
+    base_tip, refs = context.git.fetch_trunk(base, *map(branch_ref, names), pull_ref(pull.number))
     tips = {name: refs[branch_ref(name)] for name in names if branch_ref(name) in refs}
     if not command.onto:  # after a rewrite of the trunk, `viable/strict` may hold what was taken off it
-        tips = {name: tip for name, tip in tips.items() if workspace.mirror.is_ancestor(tip, base_tip)}
+        tips = {name: tip for name, tip in tips.items() if context.mirror.is_ancestor(tip, base_tip)}
     if not tips:
         raise Refusal(f"There is no branch {code(command.onto)}.")
     # On a target with its landing but not the revert, its commits would be dropped as already there.
-    revert = workspace.standings(base, base_tip, [pull])[pull.number].revert
-    fit = [name for name, tip in tips.items() if not revert or workspace.mirror.is_ancestor(revert.sha, tip)]
+    revert = context.history(base).standings(base_tip, [pull])[pull.number].revert
+    fit = [name for name, tip in tips.items() if not revert or context.mirror.is_ancestor(revert.sha, tip)]
     if not fit:
         reason = f"{code(command.onto)} does not have the revert of #{pull.number} yet."
         raise Refusal(reason, f"Rebase onto {code(base)} instead.")
     name, target = fit[0], tips[fit[0]]
-    if (context.operation.request_id or folder_of(pull)) and not workspace.mirror.is_ancestor(
-        target, base_tip
-    ):
+    if (context.operation.request_id or folder_of(pull)) and not context.mirror.is_ancestor(target, base_tip):
         reason = (
             f"{code(name)} has commits that {code(base)} lacks, which would become part of #{pull.number}."
         )
@@ -126,9 +122,9 @@ def _target(
 def _plan_plain(
     context: OperationContext, pull: Pull, name: str, target: str, base_tip: str, fetched: str | None
 ) -> Plan:
-    workspace, mirror, committer = context.workspace, context.workspace.mirror, context.committer()
+    mirror, committer = context.mirror, context.committer()
     if pull.branch_tip not in (None, pull.head) or (
-        fetched != pull.head and workspace.fetch_commits([pull.head])
+        fetched != pull.head and context.git.fetch_commits([pull.head])
     ):
         raise unsettled.lagging(pull.number)
     # Against the base branch, not the target: what a merge of the trunk brought in is not its own.
@@ -140,32 +136,37 @@ def _plan_plain(
         raise Refusal(f"#{pull.number} has over {MOST_COMMITS} commits, or none in common with its base.")
     if base == target:
         return Plan({}, note=f"#{pull.number} is on top of {code(name)} already.")
-    whole, note = without_parents(workspace, target, pull.number, Change(base, pull.head)), ""
+    whole, note = (
+        without_parents(context.git, context.names, target, pull.number, Change(base, pull.head)),
+        "",
+    )
     kept = {commit.sha for commit in mirror.commits_between(whole.base, pull.head, MOST_COMMITS)}
     count, listed = sum(len(c.parents) == 1 for c in listed), [c for c in listed if c.sha in kept]
     own = [commit for commit in listed if len(commit.parents) == 1]
     picks = [Pick(Change(c.parents[0], c.sha), c.message.replace("\0", ""), c.author, committer) for c in own]
-    tip, conflict = _replay(workspace, target, picks)
+    tip, conflict = _replay(context.mirror, target, picks)
     # A merge commit can hold edits of its own, which replaying the others would lose.
     if own and len(own) < len(listed) and (conflict or not same_change(mirror, whole, Change(target, tip))):
         message = squashed_message(own)
-        tip, conflict = _replay(workspace, target, [Pick(whole, message, own[0].author, committer)])
+        tip, conflict = _replay(context.mirror, target, [Pick(whole, message, own[0].author, committer)])
         note = " Its commits became one, because a merge among them held changes of its own."
     elif dropped := count - len(mirror.commits_between(target, tip, MOST_COMMITS)):
         note = f" {code(name)} has {dropped} of its commits already, so those were dropped."
     if conflict:
         reason = f"#{pull.number} conflicts with {code(name)} in {codes(conflict.paths, 20)}."
-        raise Refusal(reason, "Nothing was pushed. Rebase it yourself:", _by_hand(workspace, pull, name))
+        raise Refusal(
+            reason, "Nothing was pushed. Rebase it yourself:", _by_hand(context.address, pull, name)
+        )
     if tip == target:
         raise Refusal(f"{code(name)} has the whole change of #{pull.number} already.", "Close it.")
     moves = {branch_ref(pull.head_branch): Move(pull.head, tip)}
     return Plan(moves, {pull.number: tip}, f"#{pull.number} is now on top of {code(name)}, as {tip}.{note}")
 
 
-def _replay(workspace: Workspace, onto: str, picks: list[Pick]) -> tuple[str, Conflict | None]:
+def _replay(mirror: Mirror, onto: str, picks: list[Pick]) -> tuple[str, Conflict | None]:
     """As `git rebase` does, it drops the commits that the target has already."""
     while True:
-        built = build(workspace.mirror, onto, picks)
+        built = build(mirror, onto, picks)
         onto = built.commits[-1] if built.commits else onto
         if not isinstance(built.stopped, EmptyPick):
             return onto, built.stopped
@@ -174,22 +175,22 @@ def _replay(workspace: Workspace, onto: str, picks: list[Pick]) -> tuple[str, Co
 
 def _is_shared(owner: Workspace, branch: str) -> bool:
     """The App bypasses branch rules, so it has to keep them itself."""
-    config = owner.current_config()
+    config = owner.config.current()
     return (
-        branch in (owner.stored.default_branch, config.bot.viable_strict.branch)
+        branch in (owner.repo.default_branch, config.bot.viable_strict.branch)
         or branch.startswith(("gh/", "stackland/"))
         or features_of(config).allows(branch)
         or owner.github.is_protected(branch)
     )
 
 
-def _owner_of_branch(workspace: Workspace, pull: Pull) -> Workspace | None:
+def _owner_of_branch(workspace: Workspace, pull: Pull) -> AbstractContextManager[Workspace | None]:
     """None for a fork that the App is not installed on."""
     if not pull.from_fork:
-        return workspace
-    with workspace.run.read() as tx:
+        return nullcontext(workspace)
+    with workspace.db.read() as tx:
         fork = next((repo for repo in repos.active(tx) if repo.name == pull.head_repo), None)
-    return Workspace(workspace.run, fork) if fork else None
+    return open_workspace(workspace.job, fork) if fork else nullcontext()
 
 
 def _push(context: OperationContext, owner: Workspace | None, pull: Pull, plan: Plan, target: str) -> bool:
@@ -197,9 +198,9 @@ def _push(context: OperationContext, owner: Workspace | None, pull: Pull, plan: 
         return context.push(plan.moves)
     # Write access here is none to the fork, unless its owner has said so.
     if owner and (pull.maintainer_can_modify or owner.github.writers([context.operation.requester])):
-        outcome = owner.push_all(plan.moves, source=context.workspace.mirror)
+        outcome = owner.git.push_all(plan.moves, source=context.mirror)
     elif pull.maintainer_can_modify and pull.head_repo:
-        outcome = context.workspace.push_as_maintainer(pull.head_repo, plan.moves)
+        outcome = context.git.push_as_maintainer(pull.head_repo, plan.moves)
     else:
         outcome = None
     if outcome and outcome.status is not PushStatus.REJECTED:
@@ -210,36 +211,36 @@ def _push(context: OperationContext, owner: Workspace | None, pull: Pull, plan: 
     elif pull.head_repo:
         allow = "tick **Allow edits by maintainers**, which a personal fork offers, and ask again, or "
     step = f"It applies cleanly, so its author can {allow}run:"
-    raise Refusal(f"{reason}.", step, _by_hand(context.workspace, pull, target))
+    raise Refusal(f"{reason}.", step, _by_hand(context.address, pull, target))
 
 
 def _is_in_place(context: OperationContext, owner: Workspace | None, plan: Plan) -> bool:
     if owner is None:
         pull = context.pull()
         return (pull.branch_tip or pull.head) == plan.pulls.get(pull.number)
-    found = owner.remote_refs(list(plan.moves))
+    found = owner.git.remote_refs(list(plan.moves))
     return all(found.get(ref) == move.new for ref, move in plan.moves.items())
 
 
-def _by_hand(workspace: Workspace, pull: Pull, target: str) -> tuple[str, ...]:
+def _by_hand(address: Repo, pull: Pull, target: str) -> tuple[str, ...]:
     end_of_options = "-- " if pull.head_branch.startswith("-") else ""
     return (
         f"git switch {end_of_options}{shlex.quote(pull.head_branch)}",
-        f"git pull --rebase {workspace.repo.url}.git {branch_word(target)}",
+        f"git pull --rebase {address.url}.git {branch_word(target)}",
         "git push --force-with-lease",
     )
 
 
 def _tell(context: OperationContext, plan: Plan, *, stacked: bool) -> None:
-    workspace, operation = context.workspace, context.operation
-    top = workspace.repo.pull_url([operation.pull, *plan.pulls][-1])
+    operation = context.operation
+    top = context.address.pull_url([operation.pull, *plan.pulls][-1])
     # Without the fetch, ghstack takes the trunk's new commits for part of the stack.
     commands = ["git fetch origin", f"ghstack checkout {top}"] if stacked else ["git pull --rebase"]
     advice = f"Before you change it further, run:\n\n{shell_block(commands)}" if plan.pulls else ""
-    with context.finish("### Rebased" if plan.pulls else "", plan.note, advice) as (tx, notifier):
+    with context.finish("### Rebased" if plan.pulls else "", plan.note, advice) as tx:
         for number, base in plan.bases.items():
-            notifier.put(number, context.key("base"), Retarget(base))
+            tx.notifier.put(number, context.key("base"), Retarget(base))
         for number in plan.pulls.keys() - {operation.pull}:
-            notifier.record(number, EventKind.DONE, plan.note)
+            tx.notifier.record(number, EventKind.DONE, plan.note)
         if operation.request_id:
-            requests.wake(tx, workspace.stored.id, [operation.request_id])
+            requests.wake(tx, tx.repo.id, [operation.request_id])

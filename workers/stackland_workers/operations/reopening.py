@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from stackland.core.merge.commit_message import join_paragraphs, kept_trailers
 from stackland.core.operations.model import Move
 from stackland.core.repos.commits import Pick, Signature
-from stackland.core.repos.pulls import Pull
+from stackland.core.repos.pulls import Pull, Repo
 from stackland.core.repos.trailers import split_trailers, without_pull_trailers
 from stackland.core.stacks.layers import folder_of, is_direct
 from stackland.core.text.markdown import code
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushStatus
+from stackland.git.mirror import Mirror
+from stackland.git.pushing import PushStatus
 from stackland.git.replay import build
+from stackland.github.repository import RepoClient
 from stackland_workers.operations.landed import Landed
-from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import own_change
 
 log = logging.getLogger(__name__)
@@ -25,11 +28,17 @@ def restore_branches(
 ) -> dict[int, str]:
     """`stack` is oldest first. Returns why each of those that have to stay closed does."""
     wanted = [branch_ref(name) for landed in stack for name in _branches(landed) if not landed.pull.from_fork]
-    refs = workspace.fetch([*wanted, *(pull_ref(landed.number) for landed in stack)])
+    refs = workspace.git.fetch([*wanted, *(pull_ref(landed.number) for landed in stack)])
     moves: dict[str, Move] = {}
     obstacles: dict[int, str] = {}
-    gone = workspace.fetch_commits({sha for each in stack for sha in _commits(each)} - set(refs.values()))
-    origs = _origs(workspace, [each for each in stack if each.pull.head not in gone], tip, committer)
+    gone = workspace.git.fetch_commits({sha for each in stack for sha in _commits(each)} - set(refs.values()))
+    origs = _origs(
+        workspace.mirror,
+        workspace.address,
+        [each for each in stack if each.pull.head not in gone],
+        tip,
+        committer,
+    )
     for landed in stack:
         pull, folder = landed.pull, folder_of(landed.pull)
         head = refs.get(branch_ref(pull.head_branch))
@@ -37,7 +46,9 @@ def restore_branches(
             obstacles[pull.number] = "GitHub itself merged it"
         elif pull.from_fork:
             obstacles |= {} if pull.branch_tip else {pull.number: "its branch in the fork is gone"}
-        elif head and (not workspace.mirror.is_ancestor(pull.head, head) or _is_taken(workspace, pull, head)):
+        elif head and (
+            not workspace.mirror.is_ancestor(pull.head, head) or _is_taken(workspace.github, pull, head)
+        ):
             obstacles[pull.number] = f"{code(pull.head_branch)} holds other work now"
         else:
             shas = {pull.head_branch: pull.head}
@@ -50,7 +61,7 @@ def restore_branches(
                 obstacles[pull.number] = "its branches are deleted, and GitHub no longer has their commits"
             else:
                 moves = {ref: Move(None, sha) for ref, sha in absent.items()} | moves
-    outcome = workspace.push_all(moves) if moves else None
+    outcome = workspace.git.push_all(moves) if moves else None
     if outcome and outcome.status is PushStatus.REJECTED:
         log.warning("%s: deleted branches could not be restored: %r", workspace.repo.name, outcome.detail)
         lost = (landed for landed in stack if any(branch_ref(name) in moves for name in _branches(landed)))
@@ -62,10 +73,8 @@ def restore_branches(
     return obstacles
 
 
-def _is_taken(workspace: Workspace, pull: Pull, head: str) -> bool:
-    return head != pull.head and bool(
-        set(workspace.github.issues.pulls_from(pull.head_branch)) - {pull.number}
-    )
+def _is_taken(github: RepoClient, pull: Pull, head: str) -> bool:
+    return head != pull.head and bool(set(github.issues.pulls_from(pull.head_branch)) - {pull.number})
 
 
 def _commits(landed: Landed) -> list[str]:
@@ -78,26 +87,28 @@ def _branches(landed: Landed) -> list[str]:
     return [pull.head_branch, *([pull.base_branch, f"{folder}/orig", f"{folder}/next"] if folder else [])]
 
 
-def _origs(workspace: Workspace, stack: Sequence[Landed], tip: str, committer: Signature) -> dict[int, str]:
+def _origs(
+    mirror: Mirror, address: Repo, stack: Sequence[Landed], tip: str, committer: Signature
+) -> dict[int, str]:
     """The stack as after a rebase onto `tip`. Below the revert, `git rebase` would drop it as landed."""
     stacked = [landed for landed in stack if folder_of(landed.pull)]
     picks = [
-        Pick(own_change(landed.commit), _message(workspace, landed), landed.commit.author, committer)
+        Pick(own_change(landed.commit), _message(mirror, address, landed), landed.commit.author, committer)
         for landed in stacked
     ]
-    commits = build(workspace.mirror, tip, picks).commits
+    commits = build(mirror, tip, picks).commits
     return {landed.number: sha for landed, sha in zip(stacked, commits, strict=False)}
 
 
-def _message(workspace: Workspace, landed: Landed) -> str:
+def _message(mirror: Mirror, address: Repo, landed: Landed) -> str:
     commit, pull = landed.commit, landed.pull
     lists = [post.id for post in pull.posts if "__->__" in post.body and post.author == pull.author]
     text, own = split_trailers(commit.message.partition("\n")[2])
     trailers = [
         *kept_trailers(own),
-        f"ghstack-source-id: {workspace.mirror.commit(pull.head).tree}",
+        f"ghstack-source-id: {mirror.commit(pull.head).tree}",
         *(f"ghstack-comment-id: {comment}" for comment in lists[:1]),
-        f"Pull-Request: {workspace.repo.pull_url(pull.number)}",
+        f"Pull-Request: {address.pull_url(pull.number)}",
     ]
     title = commit.subject.removesuffix(f" (#{pull.number})")
     return join_paragraphs(title, without_pull_trailers(text).strip(), "\n".join(trailers))

@@ -19,7 +19,8 @@ from stackland.core.text.markdown import branch_word, code, codes, pull_list
 from stackland.git.commit_format import format_commit
 from stackland.git.replay import build
 from stackland_workers.operations.context import OperationContext
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import Stack, own_change, read_stack
 from stackland_workers.stacks.targets import other_targets, starting_point
 
@@ -28,7 +29,7 @@ _POISONED = "\n\n[ghstack-poisoned]\n"
 
 def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, *, names_trunk: bool) -> Plan:
     """Each commit keeps its source id, so that the author's own checkout can still be submitted."""
-    workspace, mirror = context.workspace, context.workspace.mirror
+    mirror = context.mirror
     stack = _whole_stack(context, pull)
     layers = [layer for layer in stack.layers if not layer.standing.landed_as]
     origs = [layer.orig for layer in layers if layer.orig]
@@ -38,7 +39,7 @@ def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, 
     if origs[0].parents[0] == target:
         return Plan({}, note=f"The stack of #{pull.number} is on top of {code(name)} already.")
     if not (names_trunk or context.operation.request_id):  # a request's gates have seen to it
-        _refuse_if_meant_elsewhere(workspace, stack, pull.number)
+        _refuse_if_meant_elsewhere(context, stack, pull.number)
     older = mirror.merge_base(stack.tip, layers[0].pull.head)
     if is_direct(layers[0].pull) and older and not mirror.is_ancestor(older, target):
         note = f"The stack is on a newer commit than {code(name)}, and in direct mode it cannot move back."
@@ -46,7 +47,7 @@ def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, 
     for layer in stack.layers:
         if (landed := layer.standing.landed_as) and not mirror.is_ancestor(landed, target):
             reason = f"{code(name)} does not have #{layer.pull.number} yet, which has landed from this stack."
-            raise Refusal(reason, f"Rebase onto {code(workspace.stored.default_branch)} instead.")
+            raise Refusal(reason, f"Rebase onto {code(context.repo.default_branch)} instead.")
 
     committer = context.committer()
     newest = (stack.refs.get(branch_ref(f"{folder_of(layer.pull)}/orig")) for layer in layers)
@@ -62,7 +63,7 @@ def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, 
         if isinstance(stopped, Conflict):
             reason = f"#{number} conflicts with {code(name)} in {codes(stopped.paths, 20)}."
         commands = (
-            f"ghstack checkout {workspace.repo.pull_url(numbers[-1])}",
+            f"ghstack checkout {context.address.pull_url(numbers[-1])}",
             f"git pull --rebase origin {branch_word(name)}",
             "ghstack submit",
         )
@@ -74,7 +75,7 @@ def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, 
 def pending_retargets(context: OperationContext, pull: Pull) -> dict[int, str]:
     """For a stack whose branches have been rebased already."""
     layers = [layer for layer in _whole_stack(context, pull).layers if not layer.standing.landed_as]
-    return _retargets(layers, context.workspace.stored.default_branch)
+    return _retargets(layers, context.repo.default_branch)
 
 
 def _retargets(layers: Sequence[Layer], trunk: str) -> dict[int, str]:
@@ -86,23 +87,23 @@ def _retargets(layers: Sequence[Layer], trunk: str) -> dict[int, str]:
 
 def _refuse_if_meant_elsewhere(workspace: Workspace, stack: Stack, number: int) -> None:
     """The rebase would wipe out the only hint at that."""
-    trunk, start = workspace.stored.default_branch, starting_point(stack)
+    trunk, start = workspace.repo.default_branch, starting_point(stack)
     there = workspace.github.branches_at(start) if start else []
-    if others := other_targets(workspace, workspace.current_config(), trunk, stack, there):
+    if others := other_targets(workspace, workspace.config.current(), trunk, stack, there):
         doubt = target_in_doubt(number, trunk, others, "rebase -b")
         raise Refusal(doubt.reason, doubt.next_step)
 
 
 def _whole_stack(context: OperationContext, pull: Pull) -> Stack:
-    workspace, operation = context.workspace, context.operation
-    top, trunk = _top(workspace, pull), workspace.stored.default_branch
+    operation = context.operation
+    top, trunk = _top(context, pull), context.repo.default_branch
     at = operation.accepted_at
     as_merge = Request(
-        0, top.number, trunk, operation.requester, workspace.run.now(), at, at, "", folder_of(top)
+        0, top.number, trunk, operation.requester, context.db.now(), at, at, "", folder_of(top)
     )
-    stack = read_stack(workspace, as_merge)
+    stack = read_stack(context, as_merge)
     # What a pull request shows beyond its commit in the stack would be lost.
-    found = (b for layer in stack.layers for b in layer_blockers(layer, stack.top, workspace.repo, trunk))
+    found = (b for layer in stack.layers for b in layer_blockers(layer, stack.top, context.address, trunk))
     if blocker := next(iter([*stack.naming_blockers, *found]), None):
         raise Refusal(blocker.reason, blocker.next_step, blocker.commands)
     return stack
@@ -111,8 +112,8 @@ def _whole_stack(context: OperationContext, pull: Pull) -> Stack:
 def _top(workspace: Workspace, pull: Pull) -> Pull:
     """The highest open pull request that holds this one as it is now."""
     folder, mirror = folder_of(pull) or "", workspace.mirror
-    tip, refs = workspace.fetch_trunk(
-        workspace.stored.default_branch, branch_ref(f"{folder.rpartition('/')[0]}/*")
+    tip, refs = workspace.git.fetch_trunk(
+        workspace.repo.default_branch, branch_ref(f"{folder.rpartition('/')[0]}/*")
     )
     own = refs.get(branch_ref(f"{folder}/orig"))
     above: dict[int, tuple[int, str]] = {}
@@ -128,7 +129,7 @@ def _top(workspace: Workspace, pull: Pull) -> Pull:
             and chain[numbers.index(pull.number)].tree == mirror.commit(own).tree
         ):
             above[numbers[-1] or 0] = len(chain), ref
-    read = workspace.github.pulls.read(above, posts_since=workspace.run.now()).pulls.values() if above else ()
+    read = workspace.github.pulls.read(above, posts_since=workspace.db.now()).pulls.values() if above else ()
     found = [p for p in read if p.open and branch_ref(f"{folder_of(p)}/orig") == above[p.number][1]]
     return max(found, key=lambda other: (above[other.number][0], other.number), default=pull)
 
@@ -141,13 +142,13 @@ def _branches(
     target: str,
     note: str,
 ) -> Plan:
-    workspace, mirror, committer = context.workspace, context.workspace.mirror, context.committer()
+    mirror, committer = context.mirror, context.committer()
     folders = [folder_of(layer.pull) for layer in layers]
     names = [branch_ref(f"{folder}/{kind}") for folder in folders for kind in ("orig", "next")]
     # Those of the stack's own author came with it. A later fetch would hide a push since then.
     theirs = branch_ref(f"{(folders[-1] or '').rpartition('/')[0]}/")
     others = [name for name in names if not name.startswith(theirs)]
-    refs = (workspace.fetch(others) if others else {}) | stack.refs
+    refs = (context.git.fetch(others) if others else {}) | stack.refs
 
     def commit(tree: str, parents: Sequence[str], like: Commit, subject: str) -> str:
         raw = format_commit(tree, parents, like.author, committer, subject + _POISONED, mirror.sign)
@@ -170,4 +171,4 @@ def _branches(
             ref = branch_ref(f"{folder}/{kind}")
             moves[ref] = Move(refs.get(ref), sha)
         below = tips["head"]
-    return Plan(moves, heads, note, _retargets(layers, workspace.stored.default_branch))
+    return Plan(moves, heads, note, _retargets(layers, context.repo.default_branch))

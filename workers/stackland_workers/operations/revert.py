@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from stackland.core.commands.parsing import Revert
+from stackland.core.commands.model import Revert
 from stackland.core.config import Config
 from stackland.core.config.features import features_of
 from stackland.core.operations.model import Move, Plan, Refusal
@@ -12,7 +12,8 @@ from stackland.core.repos.commits import Change, Conflict, EmptyPick, Pick
 from stackland.core.repos.pulls import Pull
 from stackland.core.repos.trailers import reverted
 from stackland.core.text.markdown import code, codes, mention, pull_list
-from stackland.git.replay import build, conflict_culprit
+from stackland.git.culprit import conflict_culprit
+from stackland.git.replay import build
 from stackland.git.undoing import left_of
 from stackland.store.merge import requests
 from stackland.store.repos.timeline import EventKind
@@ -21,7 +22,8 @@ from stackland_workers.operations.context import OperationContext, was_pushed
 from stackland_workers.operations.landed import Landed, Landings
 from stackland_workers.operations.leftovers import leftovers
 from stackland_workers.operations.reopening import restore_branches
-from stackland_workers.repos.workspace import branch_ref
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.git import branch_ref
 
 _OPEN_AGAIN = (
     "it is open again, and needs a fresh approval before it can land. To rebase it, use the bot's `rebase` "
@@ -31,41 +33,41 @@ _OPEN_AGAIN = (
 
 def revert(context: OperationContext, command: Revert) -> datetime | None:
     """The push's lease is on the tip, so an earlier attempt has either got there or never will."""
-    workspace, operation = context.workspace, context.operation
-    branch = operation.branch or workspace.stored.default_branch
-    tip, refs = workspace.fetch_trunk(branch, branch_ref(workspace.stored.default_branch))
-    plan, mirror = operation.plan, workspace.mirror
+    operation = context.operation
+    branch = operation.branch or context.repo.default_branch
+    tip, refs = context.git.fetch_trunk(branch, branch_ref(context.repo.default_branch))
+    plan, mirror = operation.plan, context.mirror
     pushed = plan and plan.moves[branch_ref(branch)].new
     if not (plan and pushed and mirror.objects.has_commit(pushed) and mirror.is_ancestor(pushed, tip)):
-        config = workspace.config_at(refs[branch_ref(workspace.stored.default_branch)])
-        if branch != workspace.stored.default_branch and not features_of(config).allows(branch):
+        config = config_at(context.mirror, refs[branch_ref(context.repo.default_branch)])
+        if branch != context.repo.default_branch and not features_of(config).allows(branch):
             raise Refusal(f"`merge_branches` does not let the bot push to {code(branch)}.")
-        landings, pull = Landings(workspace, branch, tip), context.pull()
+        landings, pull = context.landings(branch, tip), context.pull()
         if earlier := _carried_out(context, pull, landings):
             _tell(context, command, earlier, landings)
             return None
         plan = _allowed_plan(context, command, pull, landings, config)
         context.record(plan)
         pushed = list(plan.pulls.values())[-1]
-        if not was_pushed(workspace.push(branch, pushed, tip)):
-            return workspace.run.now()
+        if not was_pushed(context.git.push(branch, pushed, tip)):
+            return context.db.now()
         tip = pushed
-    _tell(context, command, plan, Landings(workspace, branch, tip))
+    _tell(context, command, plan, context.landings(branch, tip))
     return None
 
 
 def _carried_out(context: OperationContext, pull: Pull, landings: Landings) -> Plan | None:
     """A database that was restored from a backup has no record of a push since then, but the trunk has."""
-    workspace, index, commits = context.workspace, landings.index, dict[int, str]()
-    with workspace.run.read() as tx:
+    index, commits = landings.index, dict[int, str]()
+    with context.db.read() as tx:
         rows = sorted(index.about(tx, landings.tip, [pull]), key=lambda row: row.position)
-    for commit in (workspace.mirror.commit(row.sha) for row in rows if row.reverts_pulls):
+    for commit in (context.mirror.commit(row.sha) for row in rows if row.reverts_pulls):
         if carried_out(commit.message, context.operation):
-            named = reverted(commit.message, workspace.names.for_trunk(commit)).pulls
+            named = reverted(commit.message, context.names.for_trunk(commit)).pulls
             commits |= dict.fromkeys(named, commit.sha)
     if pull.number not in commits:
         return None
-    if workspace.standings(landings.branch, landings.tip, [pull])[pull.number].landed_as:
+    if context.history(landings.branch).standings(landings.tip, [pull])[pull.number].landed_as:
         reason = (
             f"{commits[pull.number]} carried out this command, and #{pull.number} has landed again since."
         )
@@ -80,7 +82,7 @@ def _allowed_plan(
     for form in REVERT_SUBJECTS:
         plan = _plan(context, command, pull, landings, form)
         blockers = revert_blockers(
-            context.workspace, config, landings.branch, context.operation.requester, dict(plan.pulls)
+            context, config, landings.branch, context.operation.requester, dict(plan.pulls)
         )
         if not blockers:
             return plan
@@ -90,8 +92,8 @@ def _allowed_plan(
 def _plan(
     context: OperationContext, command: Revert, pull: Pull, landings: Landings, subject_form: str
 ) -> Plan:
-    workspace, mirror, branch = context.workspace, context.workspace.mirror, code(landings.branch)
-    standing = workspace.standings(landings.branch, landings.tip, [pull])[pull.number]
+    mirror, branch = context.mirror, code(landings.branch)
+    standing = context.history(landings.branch).standings(landings.tip, [pull])[pull.number]
     if standing.landing is None:
         raise Refusal(f"#{pull.number} has not landed on {branch}, so there is nothing to revert.")
     lowest = landings.of(pull, standing)
@@ -104,7 +106,7 @@ def _plan(
     for landed in stack:
         change = landings.change(landed)
         message = revert_message(
-            landed.commit, landed.number, workspace.repo, context.operation, command, subject_form
+            landed.commit, landed.number, context.address, context.operation, command, subject_form
         )
         picks.append(Pick(Change(change.head, change.base), message, signature, signature))
     while stopped := (built := build(mirror, landings.tip, picks)).stopped:
@@ -131,17 +133,17 @@ def _obstacle(
         reason = f"Reverting {which} would change nothing: a later commit has undone it."
         return Refusal(reason, "If more is left to undo, open a pull request that does it.")
     reason = f"Reverting {which} conflicts in {codes(stopped.paths, 20)}."
-    if culprit := conflict_culprit(context.workspace.mirror, landings.tip, picks, stopped):
+    if culprit := conflict_culprit(context.mirror, landings.tip, picks, stopped):
         reason += f" The obstacle is {culprit.sha} ({code(culprit.subject, 120)})."
     return Refusal(reason, "Revert the later change first, or resolve the conflict in a pull request.")
 
 
 def _tell(context: OperationContext, command: Revert, plan: Plan, landings: Landings) -> None:
-    workspace, operation = context.workspace, context.operation
-    pulls = workspace.github.pulls.read(plan.pulls, posts_since=workspace.run.now()).pulls
-    standings = workspace.standings(landings.branch, landings.tip, list(pulls.values()))
+    operation = context.operation
+    pulls = context.github.pulls.read(plan.pulls, posts_since=context.db.now()).pulls
+    standings = context.history(landings.branch).standings(landings.tip, list(pulls.values()))
     stack = [landings.of(pulls[n], standings[n]) for n in reversed(list(plan.pulls)) if standings[n].landing]
-    closed_for = restore_branches(workspace, stack, landings.tip, context.committer())
+    closed_for = restore_branches(context, stack, landings.tip, context.committer())
     reason = f"{code(command.reason, 2000)} (`{command.classification}`)"
     why = f"Reason, by {mention(operation.requester)}: {reason}"
 
@@ -156,18 +158,18 @@ def _tell(context: OperationContext, command: Revert, plan: Plan, landings: Land
     done, step = result(next(landed for landed in stack if landed.number == operation.pull))
     above = [number for number in plan.pulls if number != operation.pull]
     also = f"{pull_list(above)} had landed on top of it, and went first." if above else ""
-    with context.finish("### Reverted", f"{done} {also}".strip(), plan.note, why, step) as (tx, notifier):
+    with context.finish("### Reverted", f"{done} {also}".strip(), plan.note, why, step) as tx:
         for landed in stack:
             number, key = landed.number, f"landed:{landed.commit.sha}"
-            notifier.put(number, f"{key}:label", Label(MERGED_LABEL, False), always=True)
+            tx.notifier.put(number, f"{key}:label", Label(MERGED_LABEL, False), always=True)
             for label in REVERTED_LABELS:
-                notifier.put(number, f"{key}:{label}", Label(label, True))
+                tx.notifier.put(number, f"{key}:{label}", Label(label, True))
             if number not in closed_for:
                 # Under the key of its closing, which it so replaces if that is still unsent.
-                notifier.put(number, f"{key}:close", Reopen())
+                tx.notifier.put(number, f"{key}:close", Reopen())
             if number != operation.pull:
                 done, step = result(landed)
-                notifier.record(number, EventKind.DONE, done)
-                body = notifier.replies(number).say("### Reverted", done, why, step)
-                notifier.comment(number, context.key("end"), body, Priority.REQUEST)
-        requests.wake(tx, workspace.stored.id)
+                tx.notifier.record(number, EventKind.DONE, done)
+                body = tx.notifier.replies(number).say("### Reverted", done, why, step)
+                tx.notifier.comment(number, context.key("end"), body, Priority.REQUEST)
+        requests.wake(tx, tx.repo.id)

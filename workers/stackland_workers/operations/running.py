@@ -24,7 +24,8 @@ from stackland_workers.operations.context import Ended, OperationContext
 from stackland_workers.operations.rebase import rebase
 from stackland_workers.operations.revert import revert
 from stackland_workers.outbox import dry_run
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks.unsettled import Unsettled
 
 log = logging.getLogger(__name__)
@@ -40,24 +41,24 @@ _HANDLERS: dict[str, Callable[[OperationContext, Any], datetime | None]] = {
 _TELL_AFTER_FAILURES = 7  # about two minutes
 
 
-def run_operations(run: JobContext) -> datetime | None:
-    while not run.stopping and (repo := run.repo()):
-        with run.read() as tx:
-            operation = operations.first_due(tx, run.job)
+def run_operations(job: JobContext) -> datetime | None:
+    while not job.stopping and (repo := job.repo()):
+        with job.read() as tx:
+            operation = operations.first_due(tx, job.lease.job)
             if operation is None:
-                return operations.next_due(tx, run.job)
-        with Workspace(run, repo) as workspace:
+                return operations.next_due(tx, job.lease.job)
+        with open_workspace(job, repo) as workspace:
             attempt(workspace, operation)
-    return run.now() if run.stopping else None
+    return job.now() if job.stopping else None
 
 
 def attempt(workspace: Workspace, operation: Operation) -> None:
-    context = OperationContext(workspace, operation)
+    context = OperationContext(**vars(workspace), operation=operation)
     try:
         try:
-            workspace.run.require_compared(workspace.stored.id, operation.pull)
+            workspace.job.require_compared(workspace.repo.id, operation.pull)
             if again_at := _HANDLERS[operation.task.kind](context, operation.task):
-                with context.write() as (tx, _):
+                with context.write() as tx:
                     operations.postpone(tx, operation, min(again_at, operation.deadline), failed=False)
         except (LeaseLost, Ended):
             raise
@@ -75,58 +76,56 @@ def attempt(workspace: Workspace, operation: Operation) -> None:
 
 
 def _retry(context: OperationContext, error: Exception) -> None:
-    operation, where = context.operation, f"{context.workspace.repo.name}#{context.operation.pull}"
+    operation, where = context.operation, f"{context.repo.name}#{context.operation.pull}"
     if isinstance(error, GitError | GitHubError | Unsettled):
         log.warning("%s: its %s will be tried again: %s", where, operation.task.kind, error)
         cause = code(str(error), 600)
     else:
         log.error("%s: its %s failed, and will be tried again", where, operation.task.kind, exc_info=error)
         cause = f"an internal error, {code(type(error).__name__)}, which the bot's log explains"
-    if operation.is_hopeless(context.workspace.run.now()):
-        with context.workspace.run.read() as tx:
+    if operation.is_hopeless(context.db.now()):
+        with context.db.read() as tx:
             pushed = operations.get(tx, operation.id).plan is not None
         step = "A push may have got through, so look at the branch first." if pushed else "Please try again."
         _refuse(context, Refusal(f"It kept failing for an hour: {cause}.", step))
         return
-    with context.write() as (tx, notifier):
+    with context.write() as tx:
         until = error.until if isinstance(error, RateLimited) else tx.now + backoff(operation.failures)
         operations.postpone(tx, operation, until, failed=True)
         if operation.failures == _TELL_AFTER_FAILURES and operation.requester:
-            body = notifier.replies(operation.pull).say(
+            body = tx.notifier.replies(operation.pull).say(
                 f"The {operation.task.kind} is delayed by {cause}. It goes on."
             )
-            notifier.comment(operation.pull, context.key("delayed"), body, Priority.REQUEST)
+            tx.notifier.comment(operation.pull, context.key("delayed"), body, Priority.REQUEST)
 
 
 def _withhold(context: OperationContext, outcome: str) -> None:
-    operation, workspace = context.operation, context.workspace
-    with context.write() as (tx, _):
+    operation = context.operation
+    with context.write() as tx:
         operations.end(tx, operation)
         request = requests.get(tx, operation.request_id) if operation.request_id else None
         if request and request.state is RequestState.WAITING:
-            workspace.outcomes(tx, request).withheld(outcome)
+            Outcomes(tx, request).withheld(outcome)
         else:
-            dry_run.show(tx, workspace.stored, operation.pull, outcome)
+            dry_run.show(tx, tx.repo, operation.pull, outcome)
 
 
 def _refuse(context: OperationContext, refusal: Refusal) -> None:
-    operation, workspace = context.operation, context.workspace
+    operation = context.operation
     blocker = Blocker(
         Gate.REBASE, operation.pull, refusal.reason, refusal.next_step, commands=refusal.commands
     )
-    with context.write() as (tx, notifier):
+    with context.write() as tx:
         operations.end(tx, operation)
         if operation.request_id:
             request = requests.get(tx, operation.request_id)
             if request.state is RequestState.WAITING:
-                workspace.outcomes(tx, request).refuse((blocker,))
+                Outcomes(tx, request).refuse((blocker,))
         elif operation.requester:
-            notifier.record(operation.pull, EventKind.REFUSED, refusal.reason)
-            body = notifier.replies(operation.pull).operation_failed(
+            tx.notifier.record(operation.pull, EventKind.REFUSED, refusal.reason)
+            body = tx.notifier.replies(operation.pull).operation_failed(
                 operation.task.kind, operation.requester, blocker
             )
-            notifier.comment(operation.pull, context.key("end"), body, Priority.REQUEST)
+            tx.notifier.comment(operation.pull, context.key("end"), body, Priority.REQUEST)
         else:
-            log.warning(
-                "%s#%d: its branches are kept. %s", workspace.repo.name, operation.pull, refusal.reason
-            )
+            log.warning("%s#%d: its branches are kept. %s", tx.repo.name, operation.pull, refusal.reason)

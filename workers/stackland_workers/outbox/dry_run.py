@@ -52,10 +52,10 @@ def show(tx: Tx, repo: StoredRepo, number: int, text: str) -> None:
         timeline.add(tx, repo.id, number, Event(EventKind.DRY_RUN, text, tx.now))
 
 
-def show_once(run: JobContext, text: str) -> None:
+def show_once(job: JobContext, text: str) -> None:
     """For a job that keeps something in step, and so wants the same write each time that it runs."""
-    number = int(run.job.scope) if run.job.kind in _ABOUT_A_PULL else 0
-    if repo := run.repo():
-        with run.runtime.database.write() as tx:
+    number = int(job.scope) if job.kind in _ABOUT_A_PULL else 0
+    if repo := job.repo():
+        with job.runtime.database.write() as tx:
             if all(event.text != text for event in timeline.of_pull(tx, repo.id, number, _LOOK_BACK)):
                 show(tx, repo, number, text)

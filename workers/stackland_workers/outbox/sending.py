@@ -43,15 +43,15 @@ _FEWEST_ATTEMPTS = 10
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
-def send_writes(run: JobContext) -> datetime | None:
+def send_writes(job: JobContext) -> datetime | None:
     # Only the lease's holder sends, so they are read once.
-    with run.read() as tx:
-        sent = outbox.recent_attempts(tx, run.job.subject)
+    with job.read() as tx:
+        sent = outbox.recent_attempts(tx, job.subject)
     recent = deque(at for at, _ in sent)
     acknowledged = deque(at for at, priority in sent if priority is Priority.ACKNOWLEDGEMENT)
-    while not run.stopping:
-        with run.write() as tx:
-            slots = _slots(run, tx, recent, acknowledged)
+    while not job.stopping:
+        with job.write() as tx:
+            slots = _slots(job, tx, recent, acknowledged)
             write_id = next((write_id for write_id, at in slots if at <= tx.now), None)
             if write_id is None:
                 return min((at for _, at in slots), default=None)
@@ -60,80 +60,80 @@ def send_writes(run: JobContext) -> datetime | None:
             if attempt.priority is Priority.ACKNOWLEDGEMENT:
                 acknowledged.appendleft(tx.now)
             repo = repos.get(tx, attempt.repo_id)
-            run.renew(tx)
+            job.renew(tx)
         assert repo is not None
-        if until := _attempt(run, repo, attempt, tx.now):
+        if until := _attempt(job, repo, attempt, tx.now):
             return until
-    return run.now()
+    return job.now()
 
 
-def _attempt(run: JobContext, repo: StoredRepo, attempt: Attempt, renewed_at: datetime) -> datetime | None:
+def _attempt(job: JobContext, repo: StoredRepo, attempt: Attempt, renewed_at: datetime) -> datetime | None:
     """Returns the end of a rate limit, if it met one."""
-    github = RepoClient(run.runtime.github.session(repo.installation_id), repo)
+    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
 
     def hold_on() -> None:
         """GitHub cannot check a lease, so this is the last thing before a write."""
         github.session.token()
-        if run.now() - renewed_at > run.runtime.lease / 2:
-            with run.write() as tx:
-                run.renew(tx)
+        if job.now() - renewed_at > job.runtime.lease / 2:
+            with job.write() as tx:
+                job.renew(tx)
 
     try:
-        comment_id = _send(run, github, attempt, hold_on)
+        comment_id = _send(job, github, attempt, hold_on)
     except Withheld:
-        with run.write() as tx:
+        with job.write() as tx:
             outbox.finish(tx, attempt)
             dry_run.show(tx, repo, attempt.number, would_have(sending(attempt.write)))
     except GitHubError as error:
         log.warning("%s#%d: a %s was not sent: %s", repo.name, attempt.number, attempt.write.kind, error)
-        with _after_sending(run, repo, attempt) as tx:
+        with _after_sending(job, repo, attempt) as tx:
             _failed(tx, attempt, error)
         if isinstance(error, RateLimited):
             return error.until
     else:
-        with _after_sending(run, repo, attempt, comment_id) as tx:
+        with _after_sending(job, repo, attempt, comment_id) as tx:
             outbox.finish(tx, attempt, comment_id=comment_id)
     return None
 
 
 @contextmanager
 def _after_sending(
-    run: JobContext, repo: StoredRepo, attempt: Attempt, made: int | None = None
+    job: JobContext, repo: StoredRepo, attempt: Attempt, made: int | None = None
 ) -> Iterator[Tx]:
     try:
-        with run.write() as tx:
+        with job.write() as tx:
             yield tx
     except LeaseLost:
         # The one change made without the lease: it only asks the new holder to put things right.
-        with run.runtime.database.write() as tx:
+        with job.runtime.database.write() as tx:
             outbox.make_up_for(tx, repo, attempt, made)
         raise
 
 
 def _slots(
-    run: JobContext, tx: Tx, recent: Sequence[datetime], acknowledged: Sequence[datetime]
+    job: JobContext, tx: Tx, recent: Sequence[datetime], acknowledged: Sequence[datetime]
 ) -> list[tuple[int, datetime]]:
     """Each pull request's next write and the earliest time for it, most urgent first."""
-    settings = run.runtime.settings
-    heads = outbox.heads(tx, run.job.subject)
+    settings = job.settings
+    heads = outbox.heads(tx, job.subject)
     limits = settings.writes_per_minute, settings.writes_per_hour
 
     def slot(head: Head) -> datetime:
         # One from before this process started may have gone out after the backup.
-        if (head.repo_id, head.number) in run.uncompared and head.created_at < run.runtime.started_at:
+        if (head.repo_id, head.number) in job.uncompared and head.created_at < job.runtime.started_at:
             return tx.now + _COMPARE_AGAIN_AFTER
         return max(head.due_at, next_slot(recent, head.priority, *limits, acknowledged) or head.due_at)
 
     return [(head.id, slot(head)) for head in heads]
 
 
-def _send(run: JobContext, github: RepoClient, attempt: Attempt, hold_on: Callable[[], None]) -> int | None:
+def _send(job: JobContext, github: RepoClient, attempt: Attempt, hold_on: Callable[[], None]) -> int | None:
     hold_on()
     match attempt.write:
         case Comment() as comment:
-            return _send_comment(run, github, attempt, comment, hold_on)
+            return _send_comment(job, github, attempt, comment, hold_on)
         case DropCopies(nonce):
-            _drop_copies(run, github, attempt, nonce)
+            _drop_copies(job, github, attempt, nonce)
         case Reaction(medium, post_id, node_id, content):
             github.react(medium, post_id, node_id, content)
         case Label(name, present):
@@ -167,7 +167,7 @@ def _marker(nonce: str) -> str:
 
 
 def _send_comment(
-    run: JobContext, github: RepoClient, attempt: Attempt, comment: Comment, hold_on: Callable[[], None]
+    job: JobContext, github: RepoClient, attempt: Attempt, comment: Comment, hold_on: Callable[[], None]
 ) -> int:
     marker = _marker(attempt.nonce)
     body = f"{fitted(comment.body)}\n\n{footer(comment.record, attempt.nonce)}"
@@ -178,22 +178,22 @@ def _send_comment(
     if attempt.earlier_attempts and (posted := github.find_own_comment(attempt.number, marker, since)):
         return posted
     sought = comment.record if comment.may_exist else summary_record(comment.body)
-    earlier = _find_record(run, github, attempt.number, sought) if sought else None
+    earlier = _find_record(job, github, attempt.number, sought) if sought else None
     hold_on()
     if earlier and github.edit_comment(earlier, body):
         return earlier
     return github.post_comment(attempt.number, body)
 
 
-def _find_record(run: JobContext, github: RepoClient, number: int, record: Record) -> int | None:
+def _find_record(job: JobContext, github: RepoClient, number: int, record: Record) -> int | None:
     posts = github.issues.posts(number, datetime.fromtimestamp(0, UTC))
-    replies = replies_in(posts, run.runtime.github.committer.name)
+    replies = replies_in(posts, job.committer.name)
     return next((reply.id for reply in replies if reply.record == record), None)
 
 
-def _drop_copies(run: JobContext, github: RepoClient, attempt: Attempt, nonce: str) -> None:
+def _drop_copies(job: JobContext, github: RepoClient, attempt: Attempt, nonce: str) -> None:
     copies = list(github.own_comments(attempt.number, _marker(nonce)))
-    with run.read() as tx:
+    with job.read() as tx:
         known = outbox.posted_as(tx, attempt.repo_id, attempt.number, nonce)
     for copy in sorted(copies, key=lambda copy: copy != known)[1:]:
         github.delete_comment(copy)

@@ -8,9 +8,13 @@ from stackland.core.merge.requests import Landing
 from stackland.core.queue.records import Part, QueueCandidate, pulls_of
 from stackland.core.repos.commits import Change, Conflict
 from stackland.git.errors import GitError
+from stackland.git.mirror import Mirror
 from stackland.git.replay import build
 from stackland.git.verify import stray_changes
 from stackland.store.queue import queue_candidates, queue_entries
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.git import RepoGit
+from stackland_workers.repos.transaction import RepoDatabase
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.parents import lost_edits
 
@@ -26,15 +30,15 @@ class Misfit:
 def build_parts(
     workspace: Workspace, tip: str, entries: Sequence[int], live: Sequence[QueueCandidate]
 ) -> tuple[Part, ...] | Misfit:
-    with workspace.run.read() as tx:
+    with workspace.db.read() as tx:
         entered = queue_entries.landings(tx, entries)
     shared = [_shared(candidate, entries) for candidate in live if candidate.current]
     longest: tuple[Part, ...] = max(shared, key=len, default=())
     parts = list(longest)
-    if not restore(workspace, tip, parts):
+    if not restore(workspace.git, tip, parts):
         parts = []
-    when = workspace.run.now().replace(microsecond=0)
-    while len(parts) < len(entries) or _was_built(workspace, parts[-1].sha):
+    when = workspace.db.now().replace(microsecond=0)
+    while len(parts) < len(entries) or _was_built(workspace.db, parts[-1].sha):
         if len(parts) == len(entries):
             # Checks belong to a commit, so one that has been tested would bring its old results with it.
             when = max(when, parts.pop().landings[-1].pick.committer.when) + timedelta(seconds=1)
@@ -47,12 +51,12 @@ def build_parts(
     return tuple(parts)
 
 
-def restore(workspace: Workspace, base: str, parts: Sequence[Part]) -> bool:
+def restore(git: RepoGit, base: str, parts: Sequence[Part]) -> bool:
     """Another machine's mirror, or a new one, makes the identical commits from the record."""
-    mirror, landings = workspace.mirror, [landing for part in parts for landing in part.landings]
+    mirror, landings = git.mirror, [landing for part in parts for landing in part.landings]
     if not parts or mirror.objects.has_commit(parts[-1].sha):
         return True
-    if workspace.fetch_commits([base, *_absent_heads(workspace, landings)]):
+    if git.fetch_commits([base, *_absent_heads(git.mirror, landings)]):
         return False
     return build(mirror, base, [landing.pick for landing in landings]).commits[-1:] == (parts[-1].sha,)
 
@@ -62,14 +66,14 @@ def _shared(candidate: QueueCandidate, entries: Sequence[int]) -> tuple[Part, ..
     return parts[: next((i for i, part in enumerate(parts) if part.entry != entries[i]), len(parts))]
 
 
-def _absent_heads(workspace: Workspace, landings: Sequence[Landing]) -> set[str]:
+def _absent_heads(mirror: Mirror, landings: Sequence[Landing]) -> set[str]:
     heads = {landing.pick.change.head for landing in landings}
-    return {head for head in heads if not workspace.mirror.objects.has_commit(head)}
+    return {head for head in heads if not mirror.objects.has_commit(head)}
 
 
-def _was_built(workspace: Workspace, sha: str) -> bool:
-    with workspace.run.read() as tx:
-        return queue_candidates.was_built(tx, workspace.stored.id, sha)
+def _was_built(db: RepoDatabase, sha: str) -> bool:
+    with db.read() as tx:
+        return queue_candidates.was_built(tx, tx.repo.id, sha)
 
 
 def _commit(
@@ -77,7 +81,7 @@ def _commit(
 ) -> list[Landing] | frozenset[str]:
     """Or else the paths that stood in the way, if any are known."""
     mirror = workspace.mirror
-    if not landings or workspace.fetch_commits(_absent_heads(workspace, landings)):
+    if not landings or workspace.git.fetch_commits(_absent_heads(workspace.mirror, landings)):
         return frozenset()
     picks = [replace(x.pick, committer=replace(x.pick.committer, when=when)) for x in landings]
     built = build(mirror, onto, picks)
@@ -88,11 +92,11 @@ def _commit(
         return strays
     # A parent that is ahead of it here has not landed yet, so no gate has seen the two together.
     for x in made if onto != tip else ():
-        if lost := lost_edits(workspace, onto, x.pull, x.pick.change):
+        if lost := lost_edits(workspace.git, workspace.names, onto, x.pull, x.pick.change):
             return frozenset(lost)
     config = frozenset(p for p in mirror.changed_paths(Change(onto, made[-1].sha)) if p.startswith(".github"))
-    is_default = workspace.run.job.scope == workspace.stored.default_branch
-    return config if config and is_default and workspace.config_at(made[-1].sha).problems else made
+    is_default = workspace.job.scope == workspace.repo.default_branch
+    return config if config and is_default and config_at(workspace.mirror, made[-1].sha).problems else made
 
 
 def _misfit(
@@ -105,13 +109,13 @@ def _misfit(
 ) -> Misfit:
     if not workspace.mirror.objects.has_commit(tip):
         raise GitError("the mirror has lost the trunk")
-    if not before or not isinstance(_commit(workspace, tip, tip, landings, workspace.run.now()), list):
+    if not before or not isinstance(_commit(workspace, tip, tip, landings, workspace.db.now()), list):
         return Misfit(entry)
-    paths = obstacles or _paths(workspace, landings)
-    touching = [part for part in before if paths & _paths(workspace, part.landings)]
+    paths = obstacles or _paths(workspace.git, landings)
+    touching = [part for part in before if paths & _paths(workspace.git, part.landings)]
     return Misfit(entry, tuple(part.entry for part in touching or before))
 
 
-def _paths(workspace: Workspace, landings: Sequence[Landing]) -> frozenset[str]:
-    workspace.fetch_commits(_absent_heads(workspace, landings))
-    return frozenset(path for x in landings for path in workspace.mirror.changed_paths(x.pick.change))
+def _paths(git: RepoGit, landings: Sequence[Landing]) -> frozenset[str]:
+    git.fetch_commits(_absent_heads(git.mirror, landings))
+    return frozenset(path for x in landings for path in git.mirror.changed_paths(x.pick.change))

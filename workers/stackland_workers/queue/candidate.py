@@ -9,16 +9,13 @@ from stackland.core.checks.reports import Check
 from stackland.core.checks.results import lacks_a_workflow, reports_from
 from stackland.core.config import BotConfig
 from stackland.core.operations.model import Move
-from stackland.core.queue.checks import Testing, result_of, timed_out, worth_judging
+from stackland.core.queue.checks import Testing, result_of, timed_out, verdict_on_candidate, worth_judging
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.suites.runs import Target
-from stackland.core.summary.model import Finding
 from stackland.core.text.markdown import code
-from stackland.core.triage.trunk_runs import has_failed
-from stackland.core.triage.verdicts import Category, Verdict
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushOutcome, PushStatus
+from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.github.errors import GitHubError
 from stackland.store.checks import checks
 from stackland.store.db.database import Job, JobKind, Tx
@@ -38,8 +35,11 @@ from stackland_workers.queue.testing import (
     suites_for,
     workflows_of,
 )
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.outcomes import Outcomes
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.transaction import RepoTx
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.triage.judging import Judging, Subject
 from stackland_workers.triage.logs import Logs
@@ -50,20 +50,20 @@ _LET_IT_PUSH = (
 )
 
 
-def watch_candidate(run: JobContext) -> datetime | None:
-    repo = run.repo()
-    with run.read() as tx:
-        candidate = queue_candidates.get(tx, int(run.job.scope))
+def watch_candidate(job: JobContext) -> datetime | None:
+    repo = job.repo()
+    with job.read() as tx:
+        candidate = queue_candidates.get(tx, int(job.scope))
     if repo is None or candidate is None:
         return None
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         if candidate.is_spent:
             return sweep(workspace, candidate)
-        config = workspace.current_config()
+        config = workspace.config.current()
         if config.problems:  # the lander is about to end it
-            return run.now() + timedelta(minutes=1)
+            return job.now() + timedelta(minutes=1)
         if candidate.result is Result.SEARCHING:
-            return search(workspace, candidate, config.bot)
+            return search(workspace.db, workspace.git, candidate, config.bot)
         watch = _Watch(workspace, candidate, config.bot)
         if candidate.pushed_at is None:
             return watch.publish()
@@ -73,12 +73,12 @@ def watch_candidate(run: JobContext) -> datetime | None:
 class _Watch:
     def __init__(self, workspace: Workspace, candidate: QueueCandidate, bot: BotConfig) -> None:
         self._workspace, self._candidate, self._bot = workspace, candidate, bot
-        self._run, self._repo = workspace.run, workspace.stored
-        self._logs = Logs(workspace, bot.log_rules, retry_gaps=False)
+        self._db, self._repo = workspace.db, workspace.repo
+        self._logs = Logs(workspace.db, workspace.github, bot.log_rules, retry_gaps=False)
 
     def publish(self) -> datetime:
         outcome, name = self._push(), code(self._candidate.name)
-        with self._run.write() as tx:
+        with self._db.write() as tx:
             stored = self._if_running(tx)
             if stored is None:
                 return tx.now
@@ -103,73 +103,75 @@ class _Watch:
     def _push(self) -> PushOutcome:
         candidate, workspace = self._candidate, self._workspace
         try:
-            if not restore(workspace, candidate.base, candidate.parts):
+            if not restore(workspace.git, candidate.base, candidate.parts):
                 return PushOutcome(PushStatus.UNKNOWN, "its commits could not be made again")
-            return workspace.push_all({branch_ref(candidate.name): Move(None, candidate.sha)})
+            return workspace.git.push_all({branch_ref(candidate.name): Move(None, candidate.sha)})
         except (GitError, GitHubError) as error:
             return PushOutcome(PushStatus.UNKNOWN, str(error))
 
     def judge(self) -> datetime | None:
         candidate = self._candidate
         self._start_suites()
-        with self._run.read() as tx:
+        with self._db.read() as tx:
             log = checks.logs(tx, self._repo.id, [candidate.sha]).get(candidate.sha, [])
             freshness = checks.freshness(tx, self._repo.id, candidate.sha)
         heard = max(filter(None, (candidate.pushed_at, freshness.last_result, freshness.read_at)))
         unsure = candidate.judged_at is None or lacks_a_workflow(log)
         testing = None if unsure else self._testing(reports_from(log).current)
         # A result rests on GitHub's own word, and a long silence may be a lost webhook.
-        if not testing or self._is_news(testing.blockers()) or self._run.now() >= self._next_read(heard):
+        if not testing or self._is_news(testing.blockers()) or self._db.now() >= self._next_read(heard):
             testing, heard = (
-                self._testing(self._workspace.read_checks(candidate.sha).current),
-                self._run.now(),
+                self._testing(read_checks(self._db, self._workspace.github, candidate.sha).current),
+                self._db.now(),
             )
-        with self._run.write() as tx:
+        with self._db.write() as tx:
             stored = self._if_running(tx)
             if stored is None or stored.stands_on != candidate.stands_on:
                 return tx.now
             if self._record(tx, stored, testing).result is not Result.RUNNING:
                 return tx.now
         times = self._next_read(heard), testing.grace_ends, testing.times_out_at, self._logs.retry_at
-        return min((at for at in times if at and at > testing.now), default=self._run.now())
+        return min((at for at in times if at and at > testing.now), default=self._db.now())
 
     def _is_news(self, blockers: Sequence[Blocker]) -> bool:
         overdue = any(b.effect is Effect.OVERDUE and b not in self._candidate.blockers for b in blockers)
         return overdue or result_of(blockers) is not Result.RUNNING
 
     def _next_read(self, heard: datetime) -> datetime:
-        soonest = timedelta(seconds=self._run.runtime.settings.recheck_seconds)
+        soonest = timedelta(seconds=self._workspace.settings.recheck_seconds)
         return heard + min(max((heard - self._candidate.created_at) / 4, soonest), soonest * 8)
 
     def _start_suites(self) -> None:
         candidate, workspace = self._candidate, self._workspace
-        with self._run.read() as tx:
+        with self._db.read() as tx:
             needs = needs_of(tx, candidate)
         if not (suites := suites_for(needs, self._bot)):
             return
-        if not restore(workspace, candidate.base, candidate.parts):
-            workspace.fetch_commits([candidate.sha])
+        if not restore(workspace.git, candidate.base, candidate.parts):
+            workspace.git.fetch_commits([candidate.sha])
         tree, base = workspace.mirror.commit(candidate.sha).tree, candidate.stands_on
         target = Target(candidate.sha, tree, None, base, from_fork=needs.from_fork, candidate=candidate.id)
-        with self._run.write() as tx:
-            life = Lifecycle(tx, self._repo, self._run.runtime.settings)
+        with self._db.write() as tx:
+            life = Lifecycle(tx, self._repo, tx.settings)
             for suite in suites if self._if_running(tx) else ():
                 if blames_an_old_trunk(tx, life.ensure(target, suite), candidate):
                     life.ensure(target, suite, asked=True)
 
     def _testing(self, reported: Sequence[Check]) -> Testing:
         workspace, candidate = self._workspace, self._candidate
-        workflows = workflows_of(workspace, candidate)
-        with self._run.read() as tx:
-            testing = as_recorded(tx, workspace, candidate, self._bot, reported, workflows)
+        workflows = workflows_of(workspace.git, workspace.github, candidate)
+        with self._db.read() as tx:
+            testing = as_recorded(tx, candidate, self._bot, reported, workflows)
             trunk_is_clean = self._trunk_is_clean(tx)
         subject = Subject(candidate.pulls, candidate.stands_on, head=candidate.sha)
-        judging = Judging(workspace, subject, self._bot, self._logs, afresh=False)
+        judging = Judging.of(workspace, subject, self._bot, self._logs, afresh=False)
         found = judging.findings(worth_judging(testing.checks, self._bot))
         # A log that GitHub has yet to give may excuse its job, and a candidate gets no second chance.
         awaits_log = {f.check.key for f in found if f.evidence.gap and self._logs.retry_at}
         verdicts = {
-            f.check.key: _on_a_candidate(f, testing.checks) for f in found if f.check.key not in awaits_log
+            f.check.key: verdict_on_candidate(f.check, f.verdict, testing.checks)
+            for f in found
+            if f.check.key not in awaits_log
         }
         return replace(
             testing,
@@ -183,7 +185,7 @@ class _Watch:
         landed = queue_candidates.green_at(tx, self._repo.id, [self._candidate.stands_on])
         return any(not candidate.blockers for candidate in landed)
 
-    def _record(self, tx: Tx, stored: QueueCandidate, testing: Testing) -> QueueCandidate:
+    def _record(self, tx: RepoTx, stored: QueueCandidate, testing: Testing) -> QueueCandidate:
         blockers = testing.blockers()
         result, again = result_of(blockers), {blocker.rerun for blocker in blockers if blocker.rerun}
         if result is Result.RUNNING:
@@ -192,17 +194,17 @@ class _Watch:
             reruns.send(tx, self._repo, 0, stored.sha, testing.checks)
             if any(b.effect is Effect.OVERDUE for b in blockers) and (told := self._outcomes(tx, stored)):
                 told.overdue_in_queue(blockers)
-        elif result is Result.RED and begin_search(tx, self._workspace, stored):
+        elif result is Result.RED and begin_search(tx, stored):
             result = Result.SEARCHING
         verdicts = testing.triage.verdicts
         judged = replace(stored, blockers=blockers, verdicts=verdicts, judged_at=tx.now, result=result)
         return self._save(tx, stored, judged)
 
-    def _outcomes(self, tx: Tx, stored: QueueCandidate) -> Outcomes | None:
+    def _outcomes(self, tx: RepoTx, stored: QueueCandidate) -> Outcomes | None:
         """Of its last request alone, or one fault would be a comment on every request in the queue."""
         (entry,) = queue_entries.by_ids(tx, [stored.parts[-1].entry]).values()
         request = requests.get(tx, entry.request_id)
-        return None if request.ended_at else self._workspace.outcomes(tx, request)
+        return None if request.ended_at else Outcomes(tx, request)
 
     def _if_running(self, tx: Tx) -> QueueCandidate | None:
         stored = queue_candidates.get(tx, self._candidate.id)
@@ -213,10 +215,3 @@ class _Watch:
             new = replace(new, decided_at=new.decided_at or tx.now)
             jobs.schedule(tx, Job(JobKind.LAND, self._repo.id, new.branch))
         return queue_candidates.save(tx, self._repo.id, old, new)
-
-
-def _on_a_candidate(finding: Finding, checks: Sequence[Check]) -> Verdict:
-    """A cancelled job says nothing against the change, unless a failure in its workflow stopped it."""
-    explained = any(has_failed(c) and c.workflow_run_id == finding.check.workflow_run_id for c in checks)
-    again = finding.verdict.category is Category.CANCELLED and not explained
-    return replace(finding.verdict, retryable=True) if again else finding.verdict

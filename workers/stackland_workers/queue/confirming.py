@@ -11,13 +11,14 @@ from stackland.core.merge.requests import Landing, PendingPush
 from stackland.core.queue.checks import result_of
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Exit, QueueCandidate, QueueEntry
-from stackland.store.db.database import Tx
 from stackland.store.merge import candidates, requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland_workers.merge.advancing import advance, has_unanswered_cancel
 from stackland_workers.merge.news import Bookmark, News, bookmark
 from stackland_workers.merge.queueing import Queued
 from stackland_workers.queue.testing import as_recorded, workflows_of
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
 
 _MOST_ROUNDS = 3
@@ -25,8 +26,7 @@ _MOST_ROUNDS = 3
 
 def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> PendingPush | datetime:
     """Every request is read afresh. Only one that has news while the others are read is read again."""
-    run = workspace.run
-    with run.read() as tx:
+    with workspace.db.read() as tx:
         entries = list(queue_entries.by_ids(tx, [part.entry for part in candidate.unlanded]).values())
     confirmed: dict[int, Queued] = {}
     read_at: dict[int, Bookmark] = {}
@@ -38,24 +38,24 @@ def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> Pendin
             break
         if candidate.stands_on != tip or any(queued.tip != tip for queued in confirmed.values()):
             break
-        workflows = workflows_of(workspace, candidate)
+        workflows = workflows_of(workspace.git, workspace.github, candidate)
         # The checks are read last, and under the config that the evaluations have just found.
-        with run.read() as tx:
+        with workspace.db.read() as tx:
             checks_read_at = bookmark(tx)
-        reports, bot = workspace.read_checks(candidate.sha), confirmed[todo[-1].id].bot
-        with run.write() as tx:
-            news = News(tx, workspace, min(read_at.values(), key=attrgetter("deliveries")))
+        reports, bot = read_checks(workspace.db, workspace.github, candidate.sha), confirmed[todo[-1].id].bot
+        with workspace.db.write() as tx:
+            news = News(tx, min(read_at.values(), key=attrgetter("deliveries")))
             stored = queue_candidates.get(tx, candidate.id) or candidate
             # A webhook may take a pass away, but only the read can give one.
             hinted = updated(candidate.sha, reports, news.results(candidate.sha, checks_read_at))
             blockers, if_hinted = (
-                as_recorded(tx, workspace, stored, bot, reported, workflows).blockers()
+                as_recorded(tx, stored, bot, reported, workflows).blockers()
                 for reported in (reports.current, hinted)
             )
             if result_of([*blockers, *if_hinted]) is not Result.GREEN:
                 running = replace(stored, result=Result.RUNNING, judged_at=None)
-                queue_candidates.save(tx, workspace.stored.id, stored, running)
-                queue_candidates.wake(tx, workspace.stored.id, stored.id)
+                queue_candidates.save(tx, tx.repo.id, stored, running)
+                queue_candidates.wake(tx, tx.repo.id, stored.id)
                 break
             todo = [
                 e
@@ -63,8 +63,8 @@ def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> Pendin
                 if news.concerns(requests.get(tx, e.request_id), confirmed[e.id].pulls, bot, read_at[e.id])
             ]
             if not todo:
-                return _record(tx, workspace, stored, confirmed, blockers)
-    return run.now()
+                return _record(tx, stored, confirmed, blockers)
+    return workspace.db.now()
 
 
 def _evaluate(
@@ -78,22 +78,21 @@ def _evaluate(
     for _ in range(_MOST_ROUNDS):
         for entry in todo:
             confirmed.pop(entry.id, None)
-            with workspace.run.write() as tx:
+            with workspace.db.write() as tx:
                 request, read_at[entry.id] = requests.take(tx, entry.request_id), bookmark(tx)
             outcome = None if request.ended_at else advance(workspace, request, read_at[entry.id].results)
             if isinstance(outcome, PendingPush):
                 return outcome
             if outcome:
                 confirmed[outcome.entry] = outcome
-        with workspace.run.read() as tx:
+        with workspace.db.read() as tx:
             woken = requests.due_among(tx, [entry.request_id for entry in entries])
         todo = [entry for entry in entries if entry.request_id in woken]
     return None
 
 
 def _record(
-    tx: Tx,
-    workspace: Workspace,
+    tx: RepoTx,
     candidate: QueueCandidate,
     confirmed: Mapping[int, Queued],
     passed_over: Sequence[Blocker],
@@ -103,7 +102,7 @@ def _record(
     numbers = [number for request in served for number in request.pulls]
     if any(request.stop or request.ended_at for request in served):
         return tx.now
-    if has_unanswered_cancel(tx, workspace, numbers):
+    if has_unanswered_cancel(tx, numbers):
         return tx.now + timedelta(seconds=30)
     approved = {x.pull: x for entry in entries for x in confirmed[entry].landings}
     landings: list[Landing] = []
@@ -111,7 +110,7 @@ def _record(
         landings += [replace(x, request_id=request.id, tested_as=candidate.sha) for x in part.landings]
     if {x.pull: x.pick.change for x in landings} != {n: x.pick.change for n, x in approved.items()}:
         queue_entries.end(tx, entries, Exit.LEFT)
-        requests.wake(tx, workspace.stored.id, [request.id for request in served])
+        requests.wake(tx, tx.repo.id, [request.id for request in served])
         return tx.now
     excused = tuple(f"In the queue: {blocker.reason}" for blocker in passed_over)
     final = tuple(
@@ -125,4 +124,4 @@ def _record(
     )
     for request in served:
         requests.start_landing(tx, request)
-    return candidates.record(tx, workspace.stored.id, served[-1], candidate.stands_on, final)
+    return candidates.record(tx, tx.repo.id, served[-1], candidate.stands_on, final)

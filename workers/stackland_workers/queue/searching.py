@@ -20,34 +20,35 @@ from stackland.store.suites import results, suite_runs
 from stackland.store.triage import evidence
 from stackland_workers.queue.building import restore
 from stackland_workers.queue.sweeping import cancel_suites
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.git import RepoGit
+from stackland_workers.repos.transaction import RepoDatabase, RepoTx
 from stackland_workers.suites.lifecycle import Lifecycle
 
 
-def begin_search(tx: Tx, workspace: Workspace, candidate: QueueCandidate) -> bool:
+def begin_search(tx: RepoTx, candidate: QueueCandidate) -> bool:
     """Only where our own suites name failed tests, and more than one request could be the cause."""
     whole = _failed_run(tx, suite_runs.of_candidates(tx, [candidate.id]))
     if whole is None or len(candidate.parts) - _known_good(tx, candidate, whole) < 2:
         return False
-    cancel_suites(tx, workspace, candidate)
+    cancel_suites(tx, candidate)
     return True
 
 
-def search(workspace: Workspace, candidate: QueueCandidate, bot: BotConfig) -> datetime | None:
-    if not restore(workspace, candidate.base, candidate.parts):
-        workspace.fetch_commits([candidate.sha])
-    trees = {part.sha: workspace.mirror.commit(part.sha).tree for part in candidate.parts}
-    with workspace.run.write() as tx:
+def search(db: RepoDatabase, git: RepoGit, candidate: QueueCandidate, bot: BotConfig) -> datetime | None:
+    if not restore(git, candidate.base, candidate.parts):
+        git.fetch_commits([candidate.sha])
+    trees = {part.sha: git.mirror.commit(part.sha).tree for part in candidate.parts}
+    with db.write() as tx:
         stored = queue_candidates.get(tx, candidate.id)
         if stored is None or stored.is_spent:
             return tx.now
         ends = (stored.decided_at or tx.now) + timedelta(minutes=bot.queue.timeout_minutes)
-        life = Lifecycle(tx, workspace.stored, workspace.run.runtime.settings)
+        life = Lifecycle(tx, tx.repo, tx.settings)
         found = _go_on(life, stored, trees) if tx.now < ends else stored
         if found is None:
             return ends
-        queue_candidates.save(tx, workspace.stored.id, stored, replace(found, result=Result.RED))
-        jobs.schedule(tx, Job(JobKind.LAND, workspace.stored.id, stored.branch))
+        queue_candidates.save(tx, tx.repo.id, stored, replace(found, result=Result.RED))
+        jobs.schedule(tx, Job(JobKind.LAND, tx.repo.id, stored.branch))
         return None
 
 

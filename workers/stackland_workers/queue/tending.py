@@ -20,17 +20,20 @@ from stackland.core.queue.planner import plan
 from stackland.core.queue.records import Ending, Exit, QueueCandidate
 from stackland.core.queue.upkeep import as_planned, brought_up_to_date
 from stackland.core.triage.verdicts import EXCUSED
-from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.db.database import Job, JobKind
 from stackland.store.jobs import jobs
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.repos.timeline import EventKind
 from stackland.store.suites import suite_runs
-from stackland_workers.outbox.notify import Notifier
 from stackland_workers.queue.building import Misfit, build_parts
 from stackland_workers.queue.confirming import confirm
 from stackland_workers.queue.holding import with_hold
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.transaction import RepoDatabase, RepoTx
+from stackland_workers.repos.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -38,31 +41,31 @@ _STEPS_IN_ONE_TURN = 200
 _LOOKS_BACK = 200  # commits, for what has landed since a stack's own checks
 
 
-def is_in_use(tx: Tx, repo_id: int, branch: str) -> bool:
+def is_in_use(tx: RepoTx, repo_id: int, branch: str) -> bool:
     return queue_entries.any_queued(tx, repo_id, branch) or queue_candidates.any_live(tx, repo_id, branch)
 
 
 def tend(workspace: Workspace) -> PendingPush | datetime:
     """Returns a candidate that is recorded and ready to push, or else when to look again."""
-    run, branch, default = workspace.run, workspace.run.job.scope, workspace.stored.default_branch
-    default_tip, refs = workspace.fetch_trunk(default, branch_ref(branch))
-    later = run.now() + timedelta(seconds=run.runtime.settings.recheck_seconds)
-    config, tip = workspace.config_at(default_tip), refs.get(branch_ref(branch))
+    branch, default = workspace.job.scope, workspace.repo.default_branch
+    default_tip, refs = workspace.git.fetch_trunk(default, branch_ref(branch))
+    later = workspace.db.now() + timedelta(seconds=workspace.settings.recheck_seconds)
+    config, tip = config_at(workspace.mirror, default_tip), refs.get(branch_ref(branch))
     if tip is None or config.problems or config.bot.landing != "queue":
-        _dissolve(workspace, branch)
+        _dissolve(workspace.db, branch)
         return later
-    if default_tip != workspace.stored.trunk_tip:  # or the candidates' jobs would go by an older config
-        workspace.refresh_config()
-        with run.write() as tx:
-            jobs.schedule(tx, Job(JobKind.TRUNK, workspace.stored.id))
-    workspace.index_trunk(branch, tip)
+    if default_tip != workspace.repo.trunk_tip:  # or the candidates' jobs would go by an older config
+        workspace.config.refresh()
+        with workspace.db.write() as tx:
+            jobs.schedule(tx, Job(JobKind.TRUNK, tx.repo.id))
+    workspace.history(branch).index_up_to(tip)
     allowed = DEADLINES_ONCE_TESTED * timedelta(hours=config.bot.merge_deadline_hours)
     turn = _Turn(workspace, branch, tip, config.bot.queue.max_parallel, allowed)
     for _ in range(_STEPS_IN_ONE_TURN):
-        if run.stopping:
+        if workspace.job.stopping:
             break
         queue, live = turn.look()
-        match plan(queue, run.now()):
+        match plan(queue, workspace.db.now()):
             case None:
                 return later
             case Land(candidate):
@@ -71,13 +74,13 @@ def tend(workspace: Workspace) -> PendingPush | datetime:
                 turn.reject(entry, live[candidate])
             case Schedule() as schedule:
                 turn.schedule(schedule)
-    return run.now() + timedelta(seconds=1)
+    return workspace.db.now() + timedelta(seconds=1)
 
 
-def _dissolve(workspace: Workspace, branch: str) -> None:
+def _dissolve(db: RepoDatabase, branch: str) -> None:
     """The queue or its branch is gone. Each request's next evaluation says what that means for it."""
-    repo_id = workspace.stored.id
-    with workspace.run.write() as tx:
+    repo_id = db.repo.id
+    with db.write() as tx:
         queue_entries.end_with_their_requests(tx, repo_id, branch)
         entries = queue_entries.queued(tx, repo_id, branch)
         queue_entries.end(tx, [entry.id for entry in entries], Exit.LEFT)
@@ -87,12 +90,12 @@ def _dissolve(workspace: Workspace, branch: str) -> None:
             queue_candidates.save(tx, repo_id, old, new)
 
 
-def _followed(tx: Tx, live: list[QueueCandidate], tip: str) -> list[QueueCandidate]:
+def _followed(tx: RepoTx, live: list[QueueCandidate], tip: str) -> list[QueueCandidate]:
     entries = queue_entries.by_ids(tx, {part.entry for candidate in live for part in candidate.parts})
     return brought_up_to_date(live, {entry.id: entry.exit for entry in entries.values()}, tip)
 
 
-def _is_proof(tx: Tx, red: QueueCandidate, entry: int) -> bool:
+def _is_proof(tx: RepoTx, red: QueueCandidate, entry: int) -> bool:
     """That the others have landed clears them only if they were held to what has failed."""
     needs = {e.id: e.needs for e in queue_entries.by_ids(tx, [part.entry for part in red.parts]).values()}
     own, runs = needs.pop(entry), suite_runs.of_candidates(tx, [red.id])
@@ -110,12 +113,12 @@ class _Turn:
     allowed_once_tested: timedelta
 
     @property
-    def repo_id(self) -> int:
-        return self.workspace.stored.id
+    def db(self) -> RepoDatabase:
+        return self.workspace.db
 
     def look(self) -> tuple[Queue, dict[int, QueueCandidate]]:
-        where = self.repo_id, self.branch
-        with self.workspace.run.write() as tx:
+        where = self.db.repo.id, self.branch
+        with self.db.write() as tx:
             queue_entries.end_with_their_requests(tx, *where)
             before = queue_candidates.live(tx, *where)
             held = [with_hold(tx, candidate) for candidate in before]
@@ -123,14 +126,14 @@ class _Turn:
             for old, new in zip(before, after, strict=True):
                 self._save(tx, old, new)
         live = [candidate for candidate in after if not candidate.ending]
-        with self.workspace.run.read() as tx:
+        with self.db.read() as tx:
             entries, exits = queue_entries.queued(tx, *where), queue_entries.recent_exits(tx, *where)
             recent = Recent(exits[Exit.LANDED], exits[Exit.REJECTED], queue_candidates.run_time(tx, *where))
         return as_planned(entries, live, self.slots, recent), {candidate.id: candidate for candidate in live}
 
     def reject(self, entry_id: int, candidate: QueueCandidate) -> None:
         landed_since = self._landed_since(candidate, entry_id)
-        with self.workspace.run.write() as tx:
+        with self.db.write() as tx:
             entry = queue_entries.by_ids(tx, [entry_id])[entry_id]
             if not _is_proof(tx, candidate, entry_id):
                 self._end(tx, candidate.id, Ending.DROPPED)
@@ -139,12 +142,12 @@ class _Turn:
             queue_entries.end(tx, [entry_id], Exit.REJECTED)
             self._end(tx, candidate.id, Ending.REJECTED)
             if not request.ended_at:
-                self.workspace.outcomes(tx, request).refuse(text.rejection(candidate, entry, landed_since))
+                Outcomes(tx, request).refuse(text.rejection(candidate, entry, landed_since))
 
     def schedule(self, schedule: Schedule) -> None:
-        with self.workspace.run.write() as tx:
+        with self.db.write() as tx:
             # Read first, since a new candidate may build on the commits of one that is dropped.
-            live = queue_candidates.live(tx, self.repo_id, self.branch)
+            live = queue_candidates.live(tx, tx.repo.id, self.branch)
             for candidate_id in schedule.drop:
                 self._end(tx, candidate_id, Ending.DROPPED)
             queue_entries.count_displacement(tx, schedule.displaced)
@@ -157,44 +160,47 @@ class _Turn:
     def _start(self, start: Start, live: list[QueueCandidate]) -> QueueCandidate | None:
         workspace = self.workspace
         parts = build_parts(workspace, self.tip, start.entries, live)
-        with workspace.run.write() as tx:
+        with workspace.db.write() as tx:
             if isinstance(parts, Misfit):
                 self._set_aside(tx, parts)
                 return None
-            candidate = queue_candidates.add(tx, self.repo_id, self.branch, self.tip, parts, start)
+            candidate = queue_candidates.add(tx, tx.repo.id, self.branch, self.tip, parts, start)
             entries = queue_entries.by_ids(tx, start.entries).values()
             requests.extend(tx, [entry.request_id for entry in entries], self.allowed_once_tested)
-            notifier = Notifier(tx, workspace.stored, workspace.run.runtime.settings)
+            notifier = tx.notifier
             for part in parts:
                 notifier.record(part.pulls[-1], EventKind.WAITING, text.being_tested(candidate, part.entry))
         log.info("%s: testing %s as %s", workspace.repo.name, candidate.pulls, candidate.name)
         return candidate
 
-    def _set_aside(self, tx: Tx, misfit: Misfit) -> None:
+    def _set_aside(self, tx: RepoTx, misfit: Misfit) -> None:
         if misfit.clashes:
             queue_entries.add_clashes(tx, misfit.entry, misfit.clashes)
             return
         queue_entries.end(tx, [misfit.entry], Exit.LEFT)
-        requests.wake(tx, self.repo_id, [queue_entries.by_ids(tx, [misfit.entry])[misfit.entry].request_id])
+        requests.wake(tx, tx.repo.id, [queue_entries.by_ids(tx, [misfit.entry])[misfit.entry].request_id])
 
-    def _end(self, tx: Tx, candidate_id: int, ending: Ending) -> None:
+    def _end(self, tx: RepoTx, candidate_id: int, ending: Ending) -> None:
         if old := queue_candidates.get(tx, candidate_id):
             self._save(tx, old, replace(old, ending=ending))
 
-    def _save(self, tx: Tx, old: QueueCandidate, new: QueueCandidate) -> None:
-        queue_candidates.save(tx, self.repo_id, old, new)
+    def _save(self, tx: RepoTx, old: QueueCandidate, new: QueueCandidate) -> None:
+        queue_candidates.save(tx, tx.repo.id, old, new)
         if new.ending:
-            log.info("%s: %s has ended: %s", self.workspace.repo.name, new.name, new.ending)
+            log.info("%s: %s has ended: %s", tx.repo.name, new.name, new.ending)
         elif new.stands_on != old.stands_on and new.result is Result.RUNNING and new.verdicts:
-            queue_candidates.wake(tx, self.repo_id, new.id)
+            queue_candidates.wake(tx, tx.repo.id, new.id)
 
     def _landed_since(self, candidate: QueueCandidate, entry: int) -> list[int]:
         workspace, mirror = self.workspace, self.workspace.mirror
         head = next(part for part in candidate.parts if part.entry == entry).landings[-1].pick.change.head
-        if workspace.fetch_commits([head]):
+        if workspace.git.fetch_commits([head]):
             return []
-        index, forked = workspace.index_trunk(self.branch, self.tip), mirror.merge_base(self.tip, head) or ""
-        with workspace.run.read() as tx:
+        index, forked = (
+            workspace.history(self.branch).index_up_to(self.tip),
+            mirror.merge_base(self.tip, head) or "",
+        )
+        with workspace.db.read() as tx:
             at = index.positions(tx, [forked, candidate.base])
             if forked not in at or candidate.base not in at:
                 return []

@@ -18,12 +18,15 @@ from stackland.core.suites.runs import RunState, SuiteRun, check_name, with_own_
 from stackland.core.suites.selection import config_digest
 from stackland.core.triage.verdicts import EXCUSED, Category, is_fresh
 from stackland.git.errors import GitError
+from stackland.github.repository import RepoClient
 from stackland.store.db.database import Tx
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.suites import results, suite_runs
 from stackland.store.triage import reruns
 from stackland_workers.queue.building import restore
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.config import workflow_files
+from stackland_workers.repos.git import RepoGit
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.suites.lifecycle import Lifecycle
 
 
@@ -53,39 +56,40 @@ def _stands(tx: Tx, run: SuiteRun, suite: Suite, candidate: QueueCandidate) -> b
     return run.stands and run.digest == config_digest(suite) and not blames_an_old_trunk(tx, run, candidate)
 
 
-def workflows_of(workspace: Workspace, candidate: QueueCandidate) -> tuple[CandidateWorkflow, ...]:
+def workflows_of(
+    git: RepoGit, github: RepoClient, candidate: QueueCandidate
+) -> tuple[CandidateWorkflow, ...]:
     """A push runs the workflows of its own commit."""
-    if not restore(workspace, candidate.base, candidate.parts) and workspace.fetch_commits([candidate.sha]):
+    if not restore(git, candidate.base, candidate.parts) and git.fetch_commits([candidate.sha]):
         raise GitError(f"the commits of {candidate.name} could not be made again")
-    files = workspace.workflow_files(candidate.sha)
-    paths = workspace.mirror.changed_paths(Change(candidate.base, candidate.sha)) if files else []
+    files = workflow_files(git.mirror, candidate.sha)
+    paths = git.mirror.changed_paths(Change(candidate.base, candidate.sha)) if files else []
     found = candidate_workflows(files, candidate.name, paths)
-    disabled = workspace.github.ci.disabled_workflows() if any(w.start is not Start.NO for w in found) else ()
+    disabled = github.ci.disabled_workflows() if any(w.start is not Start.NO for w in found) else ()
     return tuple(replace(w, start=Start.NO) if w.declared.file in disabled else w for w in found)
 
 
 def as_recorded(
-    tx: Tx,
-    workspace: Workspace,
+    tx: RepoTx,
     candidate: QueueCandidate,
     bot: BotConfig,
     reported: Sequence[Check],
     workflows: Sequence[CandidateWorkflow],
 ) -> Testing:
-    repo, settings, needs = workspace.stored, workspace.run.runtime.settings, needs_of(tx, candidate)
+    repo, needs = tx.repo, needs_of(tx, candidate)
     life, runs = (
-        Lifecycle(tx, repo, settings),
+        Lifecycle(tx, repo, tx.settings),
         suite_runs.latest(tx, repo.id, None, candidate.sha, candidate.id),
     )
     own = [
         life.check(run)
         if (run := runs.get(suite.name)) and _stands(tx, run, suite, candidate)
-        else Check(check_name(suite.name), None, app_id=settings.app_id, suite_run=0)
+        else Check(check_name(suite.name), None, app_id=tx.settings.app_id, suite_run=0)
         for suite in suites_for(needs, bot)
     ]
     excuse = any(verdict.category in EXCUSED for verdict in candidate.verdicts.values())
     fresh = is_fresh(candidate.judged_at, candidate.created_at, tx.now, excuse=excuse)
     triage = Triage(candidate.verdicts, fresh, reruns.of_commit(tx, repo.id, candidate.sha))
-    checks = with_own_checks(reported, own, settings.app_id)
+    checks = with_own_checks(reported, own, tx.settings.app_id)
     since = candidate.pushed_at or tx.now
     return Testing(candidate.sha, checks, triage, needs, bot, since, tx.now, workflows=workflows)

@@ -11,14 +11,14 @@ from stackland.core.repos.trailers import other_repositories
 from stackland.github.redirects import repo_id_at
 from stackland.github.session import Session
 from stackland.store.repos import repos
-from stackland_workers.jobs.context import JobContext
+from stackland_workers.repos.transaction import RepoDatabase
 
 
 class FormerNames:
     """GitHub is asked only about a name that a message holds, and once in a job."""
 
-    def __init__(self, run: JobContext, repo_id: int, repo: Repo, session: Session) -> None:
-        self._run, self._repo_id, self._repo, self._session = run, repo_id, repo, session
+    def __init__(self, db: RepoDatabase, repo: Repo, session: Session) -> None:
+        self._db, self._repo, self._session = db, repo, session
         self._leads_here: dict[str, bool] = {}
 
     def for_trunk(self, commit: Commit) -> Repo:
@@ -39,13 +39,13 @@ class FormerNames:
 
     @cached_property
     def _confirmed(self) -> dict[str, datetime]:
-        with self._run.read() as tx:
-            return repos.former_names(tx, self._repo_id)
+        with self._db.read() as tx:
+            return repos.former_names(tx, tx.repo.id)
 
     def _redirects(self, name: str) -> bool:
         if name not in self._leads_here:
-            self._leads_here[name] = repo_id_at(self._session, name) == self._repo_id
+            self._leads_here[name] = repo_id_at(self._session, name) == self._db.repo.id
             if self._leads_here[name]:
-                with self._run.write() as tx:
-                    repos.confirm_former_name(tx, self._repo_id, name)
+                with self._db.write() as tx:
+                    repos.confirm_former_name(tx, tx.repo.id, name)
         return self._leads_here[name]

@@ -12,26 +12,24 @@ from stackland.core.outbox.reply_records import anchor_in
 from stackland.core.queue.text import in_the_queue
 from stackland.core.replies.comments import summary
 from stackland.core.text.markdown import code
-from stackland.settings import Settings
 from stackland.store import operations
-from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.db.database import Job, JobKind
 from stackland.store.jobs import jobs
 from stackland.store.merge import candidates, requests
 from stackland.store.queue import queue_entries
-from stackland.store.repos.repos import StoredRepo
 from stackland.store.repos.timeline import EventKind
 from stackland_workers.outbox import dry_run
-from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.transaction import RepoTx
 
 log = logging.getLogger(__name__)
 
 
 class Outcomes:
-    def __init__(self, tx: Tx, repo: StoredRepo, settings: Settings, request: Request) -> None:
+    def __init__(self, tx: RepoTx, request: Request) -> None:
         self._tx = tx
-        self._repo = repo
+        self._repo = tx.repo
         self._request = request
-        self._notifier = Notifier(tx, repo, settings)
+        self._notifier = tx.notifier
         self._replies = self._notifier.replies(request.pull)
 
     def wait(self, pins: tuple[Pin, ...], blockers: tuple[Blocker, ...], until: datetime) -> None:

@@ -5,6 +5,7 @@ A message only suggests a revert. The trees decide.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice, takewhile
 
 from stackland.core.repos.commits import Change, Commit
@@ -16,8 +17,8 @@ from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland.git.undoing import find_commit, takes_back, undoing_commit
 from stackland.store.repos.trunk import TrunkIndex
-from stackland_workers.jobs.context import JobContext
 from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.transaction import RepoDatabase
 
 _BATCH = 500
 _MOST_MERGED = 100  # GitHub rebases no more commits than this
@@ -25,19 +26,23 @@ _MOST_MERGED = 100  # GitHub rebases no more commits than this
 
 @dataclass(frozen=True)
 class TrunkHistory:
-    run: JobContext
+    db: RepoDatabase
     mirror: Mirror
     names: FormerNames
-    index: TrunkIndex
+    branch: str
+
+    @cached_property
+    def index(self) -> TrunkIndex:
+        return TrunkIndex(self.db.repo.id, self.branch)
 
     def standings(self, tip: str, pulls: Sequence[Pull]) -> dict[int, Standing]:
         self.index_up_to(tip)
-        with self.run.read() as tx:
+        with self.db.read() as tx:
             commits = self.index.about(tx, tip, pulls)
         return {pull.number: self._standing(tip, pull, commits) for pull in pulls}
 
-    def index_up_to(self, tip: str) -> None:
-        with self.run.read() as tx:
+    def index_up_to(self, tip: str) -> TrunkIndex:
+        with self.db.read() as tx:
             is_verified = self.index.is_verified(tx)
         if not is_verified:
             self._verify_stored_rows()
@@ -46,9 +51,10 @@ class TrunkHistory:
         for start in range(0, len(new), _BATCH):
             shas = new[start : start + _BATCH]
             commits = self._verified([self._describe(sha, n) for n, sha in enumerate(shas, position + start)])
-            with self.run.write() as tx:
+            with self.db.write() as tx:
                 self.index.extend(tx, parent, commits)
             parent = shas[-1]
+        return self.index
 
     def _standing(self, tip: str, pull: Pull, commits: Sequence[TrunkCommit]) -> Standing:
         standing = standing_of(pull, commits)
@@ -76,7 +82,7 @@ class TrunkHistory:
 
     def _record_revert(self, commit: Commit, of: str) -> TrunkCommit:
         """For the status pages and the summaries, which read only the index."""
-        with self.run.write() as tx:
+        with self.db.write() as tx:
             return self.index.add_revert(tx, commit.sha, of)
 
     def _describe(self, sha: str, position: int) -> TrunkCommit:
@@ -87,7 +93,7 @@ class TrunkHistory:
         """Consecutive commits, without the reverts that their messages claim and their trees do not show."""
         landings: dict[int, str] = {}
         if claimed := {number for commit in commits for number in commit.reverts_pulls}:
-            with self.run.read() as tx:
+            with self.db.read() as tx:
                 landings = self.index.last_landings(tx, claimed, before=commits[0].position)
         verified = []
         for commit in commits:
@@ -124,16 +130,16 @@ class TrunkHistory:
         """Once for a branch, since version 0.1 believed every message and knew no former names."""
         start = 0
         while True:
-            with self.run.read() as tx:
+            with self.db.read() as tx:
                 stored = self.index.between(tx, start, start + _BATCH - 1)
             if not stored:
                 break
             rows = [row for row in stored if self.mirror.objects.has_commit(row.sha)]
             anew = self._verified([self._read_again(row) for row in rows])
-            with self.run.write() as tx:
+            with self.db.write() as tx:
                 self.index.correct(tx, set(anew) - set(rows))
             start += _BATCH
-        with self.run.write() as tx:
+        with self.db.write() as tx:
             self.index.mark_verified(tx)
 
     def _read_again(self, row: TrunkCommit) -> TrunkCommit:
@@ -149,7 +155,7 @@ class TrunkHistory:
         new: list[str] = []
         size = 1
         while shas := [commit.sha for commit in islice(walk, size)]:
-            with self.run.read() as tx:
+            with self.db.read() as tx:
                 known = self.index.positions(tx, shas)
             for sha in shas:
                 if sha in known:

@@ -41,7 +41,7 @@ class Conversations:
 
 def read_conversations(workspace: Workspace, numbers: Collection[int], since: datetime) -> Conversations:
     """GitHub, not a webhook, says which numbers are pull requests."""
-    github, bot = workspace.github, workspace.run.runtime.github.committer.name
+    github, bot = workspace.github, workspace.job.committer.name
     reading = github.pulls.read(numbers, posts_since=since)
     posts = {number: pull.posts for number, pull in reading.pulls.items()}
     issues = [number for number in numbers if number not in posts]

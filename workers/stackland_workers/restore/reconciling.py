@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from stackland.core.commands.parsing import Rebase
+from stackland.core.commands.model import Rebase
 from stackland.core.merge.requests import Request, RequestState
 from stackland.core.operations.model import Operation
 from stackland.core.outbox.reply_records import (
@@ -37,8 +37,9 @@ from stackland.store.repos.repos import StoredRepo
 from stackland.store.repos.timeline import EventKind
 from stackland.store.suites import suite_runs
 from stackland_workers.jobs.context import JobContext, backoff
-from stackland_workers.outbox.notify import Notifier, anchor_of_answer, request_key
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.outbox.notify import anchor_of_answer, request_key
+from stackland_workers.repos.transaction import RepoTx
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.restore.conversations import CLOCK_SKEW, MOST_AT_ONCE, Conversation, read_conversations
 from stackland_workers.restore.unannounced import finish_landings
 
@@ -62,23 +63,23 @@ class Reconciler:
     def __init__(self) -> None:
         self._repos: dict[int, _Progress] = {}
 
-    def before(self, run: JobContext) -> JobContext:
+    def before(self, job: JobContext) -> JobContext:
         """A conversation that cannot be read holds up its own work, and no other."""
         held: set[tuple[int, int]] = set()
-        for repo in self._concerned(run):
+        for repo in self._concerned(job):
             progress = self._repos.setdefault(repo.id, _Progress())
             with progress.lock:
-                if progress.again_at is None or run.now() >= progress.again_at:
-                    _go_on(run, repo, progress)
+                if progress.again_at is None or job.now() >= progress.again_at:
+                    _go_on(job, repo, progress)
                 held.update((repo.id, number) for number in progress.uncompared or ())
-        return replace(run, uncompared=frozenset(held))
+        return replace(job, uncompared=frozenset(held))
 
-    def _concerned(self, run: JobContext) -> list[StoredRepo]:
+    def _concerned(self, job: JobContext) -> list[StoredRepo]:
         done = {repo_id for repo_id, progress in list(self._repos.items()) if progress.uncompared == {}}
-        if run.job.kind is JobKind.OUTBOX:
-            with run.read() as tx:
-                return repos.by_ids(tx, outbox.repos_with_unsent(tx, run.job.subject) - done)
-        if run.job.kind in _ACT_ON_COMMANDS and run.job.subject not in done and (repo := run.repo()):
+        if job.kind is JobKind.OUTBOX:
+            with job.read() as tx:
+                return repos.by_ids(tx, outbox.repos_with_unsent(tx, job.subject) - done)
+        if job.kind in _ACT_ON_COMMANDS and job.subject not in done and (repo := job.repo()):
             return [repo]
         return []
 
@@ -99,29 +100,27 @@ def take_up(tx: Tx, repo_id: int, request: Request, told: Mapping[str, Reply]) -
 
 def end_if_answered(workspace: Workspace, request: Request, posts: Iterable[Post]) -> bool:
     """The lander's own check, which also holds if the database went back in time under a running process."""
-    run = workspace.run
-    recorded = [reply for reply in replies_in(posts, run.runtime.github.committer.name) if reply.record]
+    recorded = [reply for reply in replies_in(posts, workspace.job.committer.name) if reply.record]
     given = Given(
         anchor_in(request.command_url), "merge", request.requester, request.commanded_at, frozenset()
     )
     told = replies_to(given, recorded)
     if not ending_in(told):
         return False
-    with run.write() as tx:
+    with workspace.db.write() as tx:
         if not requests.get(tx, request.id).ended_at:
-            notifier = Notifier(tx, workspace.stored, run.runtime.settings)
-            _catch_up_request(tx, notifier, workspace.stored, request, told)
+            _catch_up_request(tx, request, told)
     return True
 
 
-def _go_on(run: JobContext, repo: StoredRepo, progress: _Progress) -> None:
+def _go_on(job: JobContext, repo: StoredRepo, progress: _Progress) -> None:
     if progress.uncompared is None:
-        with run.read() as tx:
+        with job.read() as tx:
             progress.uncompared = _open_since(tx, repo.id)
     left = progress.uncompared
     numbers = sorted(left)
     batches = [numbers[start : start + MOST_AT_ONCE] for start in range(0, len(numbers), MOST_AT_ONCE)]
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         while batches:
             batch = batches.pop(0)
             try:
@@ -132,23 +131,23 @@ def _go_on(run: JobContext, repo: StoredRepo, progress: _Progress) -> None:
             else:
                 for number in batch:
                     del left[number]
-    progress.again_at = run.now() + backoff(progress.failures)
+    progress.again_at = job.now() + backoff(progress.failures)
     progress.failures += 1
 
 
 def _compare(workspace: Workspace, numbers: Sequence[int], since: datetime) -> None:
-    run, repo = workspace.run, workspace.stored
+    repo = workspace.repo
     talks = list(read_conversations(workspace, numbers, since).by_number.values())
-    with run.read() as tx:
+    with workspace.db.read() as tx:
         lost = {talk.number: replies for talk in talks if (replies := talk.forgotten(tx, repo.id))}
     talks = [talk for talk in talks if talk.number in lost]
-    with run.write() as tx:
+    with workspace.db.write() as tx:
         for talk in talks:
             outbox.drop_sent(tx, repo.id, talk.number, talk.forgotten(tx, repo.id))
     finish_announced(workspace, ((talk, reply) for talk in talks for reply in lost[talk.number]))
-    with run.write() as tx:
+    with workspace.db.write() as tx:
         for talk in talks:
-            _catch_up(tx, workspace, talk, lost[talk.number])
+            _catch_up(tx, talk, lost[talk.number])
 
 
 def finish_announced(workspace: Workspace, replies: Iterable[tuple[Conversation, Reply]]) -> None:
@@ -156,7 +155,7 @@ def finish_announced(workspace: Workspace, replies: Iterable[tuple[Conversation,
     tops: dict[str, list[str]] = defaultdict(list)
     for talk, reply in replies:
         if talk.pull and reply.landing and (talk.pull.open or folder_of(talk.pull)):
-            tops[workspace.stored.trunk_for(talk.pull.base_branch)].append(reply.landing)
+            tops[workspace.repo.trunk_for(talk.pull.base_branch)].append(reply.landing)
     for branch, shas in tops.items():
         finish_landings(workspace, branch, shas)
 
@@ -181,9 +180,9 @@ def _is_commanded(operation: Operation) -> bool:
     return bool(operation.requester) and not operation.request_id
 
 
-def _catch_up(tx: Tx, workspace: Workspace, talk: Conversation, lost: Sequence[Reply]) -> None:
-    repo, number = workspace.stored, talk.number
-    notifier = Notifier(tx, repo, workspace.run.runtime.settings)
+def _catch_up(tx: RepoTx, talk: Conversation, lost: Sequence[Reply]) -> None:
+    repo, number = tx.repo, talk.number
+    notifier = tx.notifier
 
     def told(command: str, verb: str, author: str, at: datetime) -> dict[str, Reply]:
         return replies_to(Given(command, verb, author, at, frozenset({"THUMBS_UP"})), lost)
@@ -193,7 +192,7 @@ def _catch_up(tx: Tx, workspace: Workspace, talk: Conversation, lost: Sequence[R
     for request in requests.active(tx, repo.id, [number]):
         if request.pull == number:
             replies = told(anchor_in(request.command_url), "merge", request.requester, request.commanded_at)
-            _catch_up_request(tx, notifier, repo, request, replies)
+            _catch_up_request(tx, request, replies)
     for operation in operations.open_on(tx, repo.id, number):
         command = anchor_in(operation.command_url)
         ending = ending_in(told(command, operation.task.kind, operation.requester, operation.accepted_at))
@@ -204,10 +203,8 @@ def _catch_up(tx: Tx, workspace: Workspace, talk: Conversation, lost: Sequence[R
             suite_runs.drop_ask(tx, ask_id)
 
 
-def _catch_up_request(
-    tx: Tx, notifier: Notifier, repo: StoredRepo, request: Request, told: Mapping[str, Reply]
-) -> None:
-    ending = ending_in(told)
+def _catch_up_request(tx: RepoTx, request: Request, told: Mapping[str, Reply]) -> None:
+    repo, notifier, ending = tx.repo, tx.notifier, ending_in(told)
     candidate = candidates.pending(tx, repo.id, request.branch)
     # Any reply but the first, which is stored with the candidate, shows that its push was given up or done.
     if candidate and request.id in candidate.request_ids and told.keys() - {"started", "delayed"}:

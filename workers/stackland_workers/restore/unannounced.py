@@ -9,8 +9,8 @@ from stackland.core.stacks.landed_stacks import dependencies
 from stackland.core.stacks.layers import MAX_STACK, folder_of
 from stackland.core.text.markdown import code
 from stackland.store.repos.timeline import EventKind
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.restore.conversations import CLOCK_SKEW, read_conversations
 
 
@@ -19,20 +19,18 @@ def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *,
 
     Returns whether one of `tops` was announced only now. That reply ends the command with the anchor `ends`.
     """
-    run, repo = workspace.run, workspace.stored
-    tip = workspace.fetch([branch_ref(branch)]).get(branch_ref(branch))
+    tip = workspace.git.fetch([branch_ref(branch)]).get(branch_ref(branch))
     pushed = {sha: (number, top) for sha, number, top in _pushed_with(workspace, tops)}
-    with run.read() as tx:
-        notifier = Notifier(tx, repo, run.runtime.settings)
-        pushed = {sha: pulls for sha, pulls in pushed.items() if not notifier.has_announced(pulls[0], sha)}
+    with workspace.db.read() as tx:
+        pushed = {sha: pulls for sha, pulls in pushed.items() if not tx.notifier.has_announced(pulls[0], sha)}
     if not (tip and pushed):
         return False
     since = min(workspace.mirror.commit(sha).committer.when for sha in pushed) - CLOCK_SKEW
     talks = read_conversations(workspace, {number for number, _ in pushed.values()}, since).by_number
-    standings = workspace.standings(branch, tip, [talk.pull for talk in talks.values() if talk.pull])
+    standings = workspace.history(branch).standings(tip, [talk.pull for talk in talks.values() if talk.pull])
     announced = False
-    with run.write() as tx:
-        notifier = Notifier(tx, repo, run.runtime.settings)
+    with workspace.db.write() as tx:
+        notifier = tx.notifier
         for sha, (number, top) in pushed.items():
             pull = talks[number].pull
             if pull is None or standings[number].landed_as != sha or notifier.has_announced(number, sha):
@@ -53,7 +51,7 @@ def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *,
 
 def _pushed_with(workspace: Workspace, tops: Collection[str]) -> Iterator[tuple[str, int, int]]:
     """Each commit, its pull request and the top one. Other stacks of a batch have their own command."""
-    mirror, bot = workspace.mirror, workspace.run.runtime.github.committer
+    mirror, bot = workspace.mirror, workspace.job.committer
     for sha in filter(mirror.objects.has_commit, tops):
         top = mirror.commit(sha)
         top_number = landed_pull(top.message, workspace.names.for_trunk(top))

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from stackland.core.repos.pulls import PullSummary
 from stackland.core.stacks.layers import ghstack_folder
 from stackland.core.stacks.submissions import awaits_stack_list
-from stackland_workers.repos.workspace import Workspace
+from stackland.github.repository import RepoClient
+from stackland_workers.repos.transaction import RepoDatabase
 
 
-def half_submitted(workspace: Workspace, pulls: Sequence[PullSummary]) -> set[int]:
+def half_submitted(db: RepoDatabase, github: RepoClient, pulls: Sequence[PullSummary]) -> set[int]:
     """A summary tells only for classic mode. In direct mode the comments have to be read."""
     folders = {pull: ghstack_folder(pull.head_branch, pull.from_fork) for pull in pulls}
     stacked = [pull for pull, folder in folders.items() if folder]
     direct = [pull.number for pull in stacked if pull.base_branch != f"{folders[pull]}/base"]
-    read = workspace.github.pulls.read(direct, posts_since=workspace.run.now()).pulls
+    read = github.pulls.read(direct, posts_since=db.now()).pulls
     by_comment = {number for number, pull in read.items() if awaits_stack_list(pull)}
     return by_comment | {pull.number for pull in stacked if pull.being_submitted}

@@ -15,7 +15,8 @@ from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland.git.trees import printable
 from stackland.git.undoing import undoing_commit
-from stackland_workers.repos.workspace import Workspace, pull_ref
+from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.git import RepoGit, pull_ref
 from stackland_workers.stacks.reading import own_change
 
 MOST_COMMITS = 250  # as many as GitHub lists for a pull request
@@ -24,17 +25,17 @@ _MOST_SUSPECTS = 100
 _SQUASHED_BY_GITHUB = re.compile(r"\(#([0-9]{1,9})\)$")
 
 
-def without_parents(workspace: Workspace, tip: str, number: int, change: Change) -> Change:
+def without_parents(git: RepoGit, names: FormerNames, tip: str, number: int, change: Change) -> Change:
     """The change from the last of its first commits that `tip` has under other ids."""
-    mirror = workspace.mirror
+    mirror = git.mirror
     commits = mirror.commits_between(change.base, change.head, MOST_COMMITS)[:-1]
     paths = _edited_again(mirror, tip, change, commits)
     if not paths:
         return change
     suspects = map(mirror.commit, touching(mirror, change.base, tip, paths, _MOST_SUSPECTS))
-    pulls = {landing: parent for landing in suspects if (parent := _pull_of(workspace, landing)) != number}
+    pulls = {landing: parent for landing in suspects if (parent := _pull_of(names, landing)) != number}
     refs = sorted({pull_ref(parent) for parent in pulls.values() if parent})
-    heads = workspace.fetch(refs) if refs else {}
+    heads = git.fetch(refs) if refs else {}
 
     landed: set[str] = set()
     for landing, parent in pulls.items():
@@ -56,9 +57,9 @@ def without_parents(workspace: Workspace, tip: str, number: int, change: Change)
     return Change(base, change.head)
 
 
-def lost_edits(workspace: Workspace, tip: str, number: int, change: Change) -> list[str]:
+def lost_edits(git: RepoGit, names: FormerNames, tip: str, number: int, change: Change) -> list[str]:
     """The paths in which squashing it onto `tip` gives something else than its own commits would."""
-    mirror, own = workspace.mirror, without_parents(workspace, tip, number, change)
+    mirror, own = git.mirror, without_parents(git, names, tip, number, change)
     if own == change:
         return []
     base, own_base, trunk, head = (mirror.commit(s).tree for s in (change.base, own.base, tip, change.head))
@@ -86,9 +87,9 @@ def _edited_again(mirror: Mirror, tip: str, change: Change, early: Sequence[Comm
     )
 
 
-def _pull_of(workspace: Workspace, landing: Commit) -> int | None:
+def _pull_of(names: FormerNames, landing: Commit) -> int | None:
     button = _SQUASHED_BY_GITHUB.search(landing.subject)
-    return landed_pull(landing.message, workspace.names.for_trunk(landing)) or (button and int(button[1]))
+    return landed_pull(landing.message, names.for_trunk(landing)) or (button and int(button[1]))
 
 
 def _squashed_in(mirror: Mirror, change: Change, commits: Sequence[Commit], landing: Commit) -> set[str]:

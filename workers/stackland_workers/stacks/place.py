@@ -7,30 +7,31 @@ from stackland.core.repos.pulls import PullSummary
 from stackland.core.stacks.layers import MAX_STACK, ghstack_folder, name_commits
 from stackland.git.errors import GitError
 from stackland.store.summaries import StoredSummary
-from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland_workers.repos.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
 def locate(workspace: Workspace, pull: PullSummary, stored: StoredSummary) -> StoredSummary:
     """What git cannot say yet stays None. It costs an API call only where there are several trunks."""
-    if workspace.stored.features.merge_branches:
+    if workspace.repo.features.merge_branches:
         # The target decides whose failures can excuse it, so a webhook's word for it is not enough.
-        read = workspace.github.pulls.read([pull.number], posts_since=workspace.run.now()).pulls
+        read = workspace.github.pulls.read([pull.number], posts_since=workspace.db.now()).pulls
         if pull.number not in read:
             return stored
         pull = replace(read[pull.number].summary, head=pull.head)
     folder, mirror = ghstack_folder(pull.head_branch, pull.from_fork), workspace.mirror
     # A release branch's own commits are not the trunk's, so its failures are never excused by the trunk's.
-    trunk = workspace.stored.trunk_for("" if folder else pull.base_branch)
+    trunk = workspace.repo.trunk_for("" if folder else pull.base_branch)
     try:
-        tip, refs = workspace.fetch_trunk(
+        tip, refs = workspace.git.fetch_trunk(
             trunk, branch_ref(f"{folder}/*") if folder else pull_ref(pull.number)
         )
-        if pull.head not in refs.values() and workspace.fetch_commits([pull.head]):
+        if pull.head not in refs.values() and workspace.git.fetch_commits([pull.head]):
             return stored
         stored = replace(stored, merge_base=mirror.merge_base(tip, pull.head))
-        workspace.index_trunk(trunk, tip)
+        workspace.history(trunk).index_up_to(tip)
         # ghstack opens a pull request before it pushes `orig`.
         if orig := refs.get(branch_ref(f"{folder}/orig")):
             commits = mirror.commits_between(tip, orig, MAX_STACK + 1)

@@ -23,7 +23,10 @@ from stackland.core.stacks.layers import (
 from stackland.git.errors import GitError, TooManyPaths
 from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
-from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.git import RepoGit, branch_ref, pull_ref
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks import unsettled
 
 
@@ -52,23 +55,27 @@ class Stack:
 
 def read_stack(workspace: Workspace, request: Request) -> Stack:
     """One fetch, then one round of API calls, so that reviews and checks are the last things read."""
-    folder, trunk, repo = request.ghstack_folder, request.branch, workspace.repo
+    folder, trunk, repo = request.ghstack_folder, request.branch, workspace.address
     # Which branches the stack has is only known from `orig`, so all of its author's are fetched.
     wanted = branch_ref(f"{folder.rpartition('/')[0]}/*") if folder else pull_ref(request.pull)
-    default = workspace.stored.default_branch
+    default = workspace.repo.default_branch
     # A new stack may be meant for a release branch: see `targets`.
-    prefixes = workspace.stored.features.release_prefixes if folder and not request.pins else ()
+    prefixes = workspace.repo.features.release_prefixes if folder and not request.pins else ()
     releases = [branch_ref(f"{prefix}*") for prefix in prefixes]
-    refs = workspace.fetch([branch_ref(trunk), branch_ref(default), wanted, *releases])
+    refs = workspace.git.fetch([branch_ref(trunk), branch_ref(default), wanted, *releases])
     tip, default_tip = refs.get(branch_ref(trunk)), refs.get(branch_ref(default))
     if default_tip is None:
         raise GitError(f"the branch {default} does not exist")
-    if tip is None or (trunk != default and not features_of(workspace.config_at(default_tip)).allows(trunk)):
+    if tip is None or (
+        trunk != default and not features_of(config_at(workspace.mirror, default_tip)).allows(trunk)
+    ):
         raise TrunkChanged
     named: dict[int, Commit] = {}
     blockers: list[Blocker] = []
     if folder:
-        named, blockers = name_orig(workspace, request, tip, refs.get(branch_ref(f"{folder}/orig")))
+        named, blockers = name_orig(
+            workspace.mirror, workspace.names, request, tip, refs.get(branch_ref(f"{folder}/orig"))
+        )
 
     numbers = {*named, *request.pulls, request.pull}
     reading = workspace.github.pulls.read(numbers, posts_since=request.commanded_at, with_gates=True)
@@ -77,7 +84,7 @@ def read_stack(workspace: Workspace, request: Request) -> Stack:
     pulls = reading.pulls
     if request.pull not in pulls:
         raise LookupError(f"GitHub does not list #{request.pull} as a pull request")
-    standings = workspace.standings(trunk, tip, list(pulls.values()))
+    standings = workspace.history(trunk).standings(tip, list(pulls.values()))
     if not pulls[request.pull].open or standings[request.pull].landed_as:
         named, blockers = {}, []  # its branches may be gone, and no longer matter
     for number in named.keys() - pulls.keys():
@@ -87,7 +94,7 @@ def read_stack(workspace: Workspace, request: Request) -> Stack:
     order = [*(number for number in named if number != request.pull), request.pull]
     shown = [pulls[n] for n in order if pulls[n].open and leads_to(trunk, pulls[n], pulls[n].base_branch)]
     shown = [pull for pull in shown if folder_of(pull) or not folder]
-    _fetch_heads(workspace, shown, refs)
+    _fetch_heads(workspace.git, shown, refs)
     changes = {pull.number: _change(workspace.mirror, pull, refs) for pull in shown}
     layers = tuple(
         _layer(workspace.mirror, pulls[n], standings[n], changes.get(n), named.get(n)) for n in order
@@ -99,29 +106,29 @@ def read_stack(workspace: Workspace, request: Request) -> Stack:
 
 
 def name_orig(
-    workspace: Workspace, request: Request, tip: str, orig: str | None
+    mirror: Mirror, names: FormerNames, request: Request, tip: str, orig: str | None
 ) -> tuple[dict[int, Commit], list[Blocker]]:
-    commits = workspace.mirror.commits_between(tip, orig, MAX_STACK + 1) if orig else None
-    return name_commits(commits, request.pull, workspace.names.for_stack(commits or ()), request.branch)
+    commits = mirror.commits_between(tip, orig, MAX_STACK + 1) if orig else None
+    return name_commits(commits, request.pull, names.for_stack(commits or ()), request.branch)
 
 
 def own_change(commit: Commit) -> Change:
     return Change(commit.parents[0], commit.sha)
 
 
-def _fetch_heads(workspace: Workspace, pulls: Collection[Pull], refs: dict[str, str]) -> None:
+def _fetch_heads(git: RepoGit, pulls: Collection[Pull], refs: dict[str, str]) -> None:
     """Makes sure that the mirror holds the very heads that GitHub's reviews and checks are about."""
     stacked = [pull for pull in pulls if folder_of(pull)]
     branches = {branch_ref(name) for pull in stacked for name in (pull.head_branch, pull.base_branch)}
     if others := sorted(branches - refs.keys()):  # another author's part of the stack
-        refs |= workspace.fetch(others)
+        refs |= git.fetch(others)
     for pull in pulls:
         fetched = refs.get(branch_ref(pull.head_branch) if pull in stacked else pull_ref(pull.number))
         if pull.branch_tip not in (None, pull.head) or branch_ref(pull.base_branch) not in refs:
             raise unsettled.lagging(pull.number)
         # A pull ref can lag on its own, which does not matter when the branch itself vouches for the head.
         if fetched != pull.head and (
-            pull in stacked or not pull.branch_tip or workspace.fetch_commits([pull.head])
+            pull in stacked or not pull.branch_tip or git.fetch_commits([pull.head])
         ):
             raise unsettled.lagging(pull.number)
 

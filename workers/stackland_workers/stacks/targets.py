@@ -7,7 +7,8 @@ from stackland.core.config import Config
 from stackland.core.config.features import features_of
 from stackland.core.merge.requests import NoRecord, tip_at
 from stackland.core.stacks.layers import is_direct
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import Stack
 
 _OUR_OWN = ("gh/", "stackland/")

@@ -13,14 +13,14 @@ from stackland.core.suites import text
 from stackland.core.suites.coverage import Member, is_concerned, tested_at
 from stackland.core.suites.runs import RunState, SuiteRun, Target
 from stackland.core.text.markdown import mention
-from stackland.store.db.database import Tx
 from stackland.store.merge import requests
 from stackland.store.repos import pulls
 from stackland.store.suites import suite_runs
 from stackland.store.suites.suite_runs import Ask
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace, branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland_workers.repos.transaction import RepoTx
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks.half_submitted import half_submitted
 from stackland_workers.suites.forks import Forks
 from stackland_workers.suites.lifecycle import Lifecycle
@@ -42,11 +42,11 @@ class _Found:
 
 
 def choose_suites(job: JobContext) -> datetime | None:
-    repo, scope = job.repo(), job.job.scope
+    repo, scope = job.repo(), job.scope
     if repo is None:
         return None
-    with Workspace(job, repo) as workspace:
-        config = workspace.current_config()
+    with open_workspace(job, repo) as workspace:
+        config = workspace.config.current()
         with job.read() as tx:
             asks = suite_runs.asks(tx, repo.id)
             busy = {run.pull for run in suite_runs.live(tx, repo.id) if run.pull}
@@ -56,12 +56,12 @@ def choose_suites(job: JobContext) -> datetime | None:
         suites = () if config.problems else config.bot.suites
         wanted = [pull for pull in seen if pull.open] if suites else []
         found = _locate(workspace, scope, wanted) if wanted else []
-        forks = Forks(workspace)
+        forks = Forks(workspace.db, workspace.github)
         for item in found:
             if item.pull.from_fork:
                 forks.look_for_acceptance(item.pull, list(asks.get(item.pull.number, {}).values()))
-        with job.write() as tx:
-            choice = _Choice(tx, workspace, suites, found, forks)
+        with workspace.db.write() as tx:
+            choice = _Choice(tx, suites, found, forks)
             for pull in seen:
                 if not pull.open or not (suites or config.problems):
                     choice.drop(pull)
@@ -79,15 +79,15 @@ def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> 
     mirror, stacked = workspace.mirror, not scope.isdigit()
     ref = branch_ref(f"{scope}/*") if stacked else pull_ref(int(scope))
     own_branches = [branch_ref(pull.head_branch) for pull in wanted if not stacked and not pull.from_fork]
-    tip, refs = workspace.fetch_trunk(
-        workspace.stored.trunk_for("" if stacked else wanted[0].base_branch), ref, *own_branches
+    tip, refs = workspace.git.fetch_trunk(
+        workspace.repo.trunk_for("" if stacked else wanted[0].base_branch), ref, *own_branches
     )
-    recent = [pull for pull in wanted if workspace.run.now() - pull.updated_at < _SETTLES_WITHIN]
-    unfinished, found = half_submitted(workspace, recent), []
+    recent = [pull for pull in wanted if workspace.db.now() - pull.updated_at < _SETTLES_WITHIN]
+    unfinished, found = half_submitted(workspace.db, workspace.github, recent), []
     for pull in wanted:
         # A branch is never behind its webhook, but a pull ref can be.
         head = refs.get(branch_ref(pull.head_branch)) if stacked else pull.head
-        if head is None or (head not in refs.values() and workspace.fetch_commits([head])):
+        if head is None or (head not in refs.values() and workspace.git.fetch_commits([head])):
             continue
         # Only a webhook says that it is no fork's, and that is not enough to run its code.
         branch = refs.get(branch_ref(pull.head_branch))
@@ -97,7 +97,7 @@ def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> 
         paths = frozenset(mirror.changed_paths(Change(base, head)) if base else ())
         item = _Found(pull, Target(head, tree, pull.number, base, pull.author, pull.from_fork), paths)
         orig = refs.get(branch_ref(f"{ghstack_folder(pull.head_branch, pull.from_fork)}/orig"))
-        is_recent = workspace.run.now() - pull.updated_at < _SETTLES_WITHIN
+        is_recent = workspace.db.now() - pull.updated_at < _SETTLES_WITHIN
         if pull.number in unfinished:
             continue  # more pull requests may be about to open on top of it
         if orig and mirror.commit(orig).tree == tree:
@@ -110,12 +110,10 @@ def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> 
 
 
 class _Choice:
-    def __init__(
-        self, tx: Tx, workspace: Workspace, suites: Sequence[Suite], found: Sequence[_Found], forks: Forks
-    ) -> None:
-        repo, settings = workspace.stored, workspace.run.runtime.settings
+    def __init__(self, tx: RepoTx, suites: Sequence[Suite], found: Sequence[_Found], forks: Forks) -> None:
+        repo = tx.repo
         self._tx, self._repo_id, self._suites, self._forks = tx, repo.id, suites, forks
-        self._life, self._notifier = Lifecycle(tx, repo, settings), Notifier(tx, repo, settings)
+        self._life, self._notifier = Lifecycle(tx, repo, tx.settings), tx.notifier
         self._found = {item.pull.number: item for item in found}
         self._live = suite_runs.live(tx, repo.id)
         asked = requests.active(tx, repo.id, list(self._found))

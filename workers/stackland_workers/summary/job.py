@@ -15,15 +15,15 @@ from stackland.core.triage.verdicts import EXCUSED, is_fresh
 from stackland.store import outbox, summaries
 from stackland.store.checks import checks
 from stackland.store.checks.checks import Freshness
-from stackland.store.db.database import Tx
 from stackland.store.merge import requests
 from stackland.store.repos import freezes, pulls
 from stackland.store.suites import suite_runs
 from stackland.store.summaries import StoredSummary
 from stackland.store.triage import reruns
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.transaction import RepoTx
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks.place import locate
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.triage.judging import READ_AGAIN_AFTER, Judging, Subject
@@ -34,21 +34,21 @@ _WATCHED_FOR = timedelta(days=1)
 _SHORT_AFTER = 0.5  # of the hour's writes
 
 
-def summarise(run: JobContext) -> datetime | None:
-    repo, number = run.repo(), int(run.job.scope)
+def summarise(job: JobContext) -> datetime | None:
+    repo, number = job.repo(), int(job.scope)
     if repo is None:
         return None
-    with run.read() as tx:
+    with job.read() as tx:
         pull = pulls.summaries(tx, repo.id, [number]).get(number)
         stored = summaries.get(tx, repo.id, [number]).get(number)
     if pull is None or not (pull.open or stored):
         return None
     if stored is None or stored.head != pull.head:
         revision, refreshes = (stored.revision, stored.refreshes) if stored else (0, 0)
-        stored = StoredSummary(number, pull.head, run.now(), revision=revision, refreshes=refreshes)
-    with Workspace(run, repo) as workspace:
-        config = workspace.current_config().bot
-        with run.read() as tx:
+        stored = StoredSummary(number, pull.head, job.now(), revision=revision, refreshes=refreshes)
+    with open_workspace(job, repo) as workspace:
+        config = workspace.config.current().bot
+        with job.read() as tx:
             wanted = config.summary.comment or stored.refreshes or requests.active(tx, repo.id, [number])
             if not (wanted or reruns.of_commit(tx, repo.id, pull.head)):
                 return None
@@ -61,47 +61,47 @@ class _Pass:
     def __init__(
         self, workspace: Workspace, config: BotConfig, pull: PullSummary, stored: StoredSummary
     ) -> None:
-        self._workspace, self._run, self._repo = workspace, workspace.run, workspace.stored
+        self._db, self._github, self._repo = workspace.db, workspace.github, workspace.repo
         self._config, self._pull, self._stored = config, pull, stored
         self._asked = stored.refreshes > 0
         self._results: list[CheckResult] = []
         self._results_mark = 0
-        self._logs = Logs(workspace, config.log_rules, retry_gaps=self._asked)
+        self._logs = Logs(workspace.db, workspace.github, config.log_rules, retry_gaps=self._asked)
         below = stored.below or ()
         subject = Subject([*below, stored.number], stored.merge_base, below, pull.head)
-        self._judging = Judging(workspace, subject, config, self._logs, afresh=self._asked)
+        self._judging = Judging.of(workspace, subject, config, self._logs, afresh=self._asked)
 
     def run(self) -> datetime | None:
         head = self._pull.head
-        with self._run.read() as tx:
+        with self._db.read() as tx:
             self._load_results(tx)
         if self._asked or lacks_a_workflow(self._results):
-            self._workspace.read_checks(head)
+            read_checks(self._db, self._github, head)
         summary, freshness = self._summarise()
         if self._should_read(summary, freshness):
-            self._workspace.read_checks(head)
+            read_checks(self._db, self._github, head)
             summary, freshness = self._summarise()
-        with self._run.write() as tx:
+        with self._db.write() as tx:
             shown, edit_at = self._publish(tx, summary, freshness)
             self._save(tx, summary, shown)
             reruns.send(tx, self._repo, summary.number, summary.head, summary.checks)
         times = [edit_at, self._logs.retry_at, self._next_read(summary, freshness), self._next_look_up()]
         return min(filter(None, times), default=None)
 
-    def _load_results(self, tx: Tx) -> None:
+    def _load_results(self, tx: RepoTx) -> None:
         mark = self._results_mark
         self._results_mark = checks.bookmark(tx)
         self._results += checks.since(tx, self._repo.id, [self._pull.head], mark)
 
     def _summarise(self) -> tuple[Summary, Freshness]:
-        repo, pull, stored, settings = self._repo, self._pull, self._stored, self._run.runtime.settings
-        with self._run.read() as tx:
+        repo, pull, stored = self._repo, self._pull, self._stored
+        with self._db.read() as tx:
             self._load_results(tx)
             current = reports_from(self._results).current
-            life, names = Lifecycle(tx, repo, settings), {suite.name for suite in self._config.suites}
+            life, names = Lifecycle(tx, repo, tx.settings), {suite.name for suite in self._config.suites}
             runs = suite_runs.latest(tx, repo.id, pull.number, pull.head).values()
             own = [life.check(r) for r in runs if r.suite.name in names and r.state is not RunState.CANCELLED]
-            current = with_own_checks(current, own, settings.app_id)
+            current = with_own_checks(current, own, tx.settings.app_id)
             freshness, sevs = checks.freshness(tx, repo.id, pull.head), freezes.open_sevs(tx, repo.id)
             numbers = [*(stored.below or ()), pull.number, *summaries.above(tx, repo.id, pull.number)]
             others, heads = summaries.get(tx, repo.id, numbers), pulls.summaries(tx, repo.id, numbers)
@@ -122,10 +122,10 @@ class _Pass:
     def _should_read(self, summary: Summary, freshness: Freshness) -> bool:
         """Before it says that all is finished, and after a long silence, in case a webhook was lost."""
         if not summary.is_final:
-            return (due := self._next_read(summary, freshness)) is not None and due <= self._run.now()
+            return (due := self._next_read(summary, freshness)) is not None and due <= self._db.now()
         if freshness.nothing_since_read:
             return False
-        with self._run.read() as tx:
+        with self._db.read() as tx:
             at = self._edit_time(tx, summary, self._text(tx, summary), freshness)
         return at is not None and at <= tx.now
 
@@ -141,7 +141,7 @@ class _Pass:
         return heard + min(max((heard - began) / 2, timedelta(minutes=5)), timedelta(hours=1))
 
     def _next_look_up(self) -> datetime | None:
-        stored, now = self._stored, self._run.now()
+        stored, now = self._stored, self._db.now()
         age = now - stored.head_seen_at
         if not self._pull.open or age >= _WATCHED_FOR:
             return None
@@ -149,23 +149,23 @@ class _Pass:
             return now + max(age / 2, timedelta(seconds=5))
         return now + READ_AGAIN_AFTER if self._judging.base_pending else None
 
-    def _text(self, tx: Tx, summary: Summary) -> str:
-        replies = Notifier(tx, self._repo, self._run.runtime.settings).replies(summary.number)
+    def _text(self, tx: RepoTx, summary: Summary) -> str:
+        replies = tx.notifier.replies(summary.number)
         return render(summary, replies, self._config.max_excused)
 
-    def _edit_time(self, tx: Tx, summary: Summary, text: str, freshness: Freshness) -> datetime | None:
+    def _edit_time(self, tx: RepoTx, summary: Summary, text: str, freshness: Freshness) -> datetime | None:
         if self._asked:
             return tx.now
         if not self._config.summary.comment or not (self._pull.open or self._stored.shown):
             return None
         written = outbox.count_recent(tx, self._repo.installation_id)
-        short = written >= self._run.runtime.settings.writes_per_hour * _SHORT_AFTER
-        short |= self._workspace.github.session.is_running_low
+        short = written >= tx.settings.writes_per_hour * _SHORT_AFTER
+        short |= self._github.session.is_running_low
         last_result = freshness.last_result or self._stored.head_seen_at
         return edit_time(self._stored.shown, summary, text, last_result=last_result, now=tx.now, short=short)
 
     def _publish(
-        self, tx: Tx, summary: Summary, freshness: Freshness
+        self, tx: RepoTx, summary: Summary, freshness: Freshness
     ) -> tuple[Shown | None, datetime | None]:
         """What the comment then shows, and when to come back for an edit that has to wait."""
         shown, text = self._stored.shown, self._text(tx, summary)
@@ -179,7 +179,7 @@ class _Pass:
         outbox.put(tx, self._repo, summary.number, _KEY, Comment(text), priority, even_if_same=self._asked)
         return after_edit(shown, summary, text, tx.now), None
 
-    def _save(self, tx: Tx, summary: Summary, shown: Shown | None) -> None:
+    def _save(self, tx: RepoTx, summary: Summary, shown: Shown | None) -> None:
         repo_id, before = self._repo.id, self._stored
         verdicts = {finding.check.key: finding.verdict for finding in summary.findings}
         waiting = requests.active(tx, repo_id, [summary.number])

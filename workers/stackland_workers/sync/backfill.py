@@ -11,6 +11,7 @@ from stackland.core.commands.permissions import LONGEST_WAIT
 from stackland.core.outbox.writes import MERGING_LABEL
 from stackland.core.repos.pulls import Post, PullSummary
 from stackland.core.stacks.layers import MAX_STACK, ghstack_folder, name_commits
+from stackland.github.repository import RepoClient
 from stackland.store import summaries
 from stackland.store.commands import commands
 from stackland.store.db.database import Job, JobKind
@@ -18,21 +19,23 @@ from stackland.store.jobs import jobs
 from stackland.store.repos import pulls, repos
 from stackland.store.summaries import StoredSummary
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
 
 _PAUSE = timedelta(minutes=10)
 
 
-def take_in(run: JobContext) -> datetime | None:
+def take_in(job: JobContext) -> datetime | None:
     """From the last page to the first, so that one which closes meanwhile moves no other out of reach."""
-    repo = run.repo()
+    repo = job.repo()
     if repo is None or repo.commands_since is None or repo.pages_to_take_in == 0:
         return None
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         if workspace.github.session.is_running_low:
-            return run.now() + _PAUSE
+            return job.now() + _PAUSE
         page = repo.pages_to_take_in or 1
         listed, last_page = workspace.github.open_pulls(page)
         if repo.pages_to_take_in is None and last_page > 1:
@@ -40,8 +43,8 @@ def take_in(run: JobContext) -> datetime | None:
         # Later ones are news to the resync, which acts only on what it does not know yet.
         old = [pull for pull in listed if pull.updated_at < repo.commands_since]
         below = _stacks(workspace, old)
-        accepted = _accepted_commands(workspace, listed)
-    with run.write() as tx:
+        accepted = _accepted_commands(workspace.db, workspace.github, listed)
+    with job.write() as tx:
         if commands.add_read(tx, repo.id, accepted):
             jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
         pulls.remember(tx, repo.id, old)
@@ -52,15 +55,15 @@ def take_in(run: JobContext) -> datetime | None:
                 summaries.save(tx, repo.id, place)
         repos.update(tx, repo.id, pages_to_take_in=page - 1)
     if page > 1:
-        return run.now()
+        return job.now()
     log.info("%s: its open pull requests have been taken in", repo.name)
     return None
 
 
-def _accepted_commands(workspace: Workspace, listed: Sequence[PullSummary]) -> list[Post]:
+def _accepted_commands(db: RepoDatabase, github: RepoClient, listed: Sequence[PullSummary]) -> list[Post]:
     """If the database was lost, a merge that is older than the resync's look-back may still be waiting."""
     merging = [pull.number for pull in listed if MERGING_LABEL in pull.labels]
-    read = workspace.github.pulls.read(merging, posts_since=workspace.run.now() - LONGEST_WAIT)
+    read = github.pulls.read(merging, posts_since=db.now() - LONGEST_WAIT)
     return [post for pull in read.pulls.values() for post in pull.posts if post.own_reactions]
 
 
@@ -73,8 +76,8 @@ def _stacks(workspace: Workspace, listed: Sequence[PullSummary]) -> dict[int, tu
     }
     if not origs:
         return {}
-    trunk = workspace.stored.default_branch
-    tip, refs = workspace.fetch_trunk(trunk, *sorted(set(origs.values())))
+    trunk = workspace.repo.default_branch
+    tip, refs = workspace.git.fetch_trunk(trunk, *sorted(set(origs.values())))
     below = {}
     for number, ref in origs.items():
         if ref in refs:

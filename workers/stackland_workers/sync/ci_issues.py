@@ -27,11 +27,11 @@ _LIVELY_FOR = timedelta(days=7)
 _OVERLAP = timedelta(minutes=2)  # GitHub's lists lag, and its clock is not ours
 
 
-def follow_marks(run: JobContext) -> datetime | None:
-    repo, began = run.repo(), run.now()
+def follow_marks(job: JobContext) -> datetime | None:
+    repo, began = job.repo(), job.now()
     if repo is None:
         return None
-    github = RepoClient(run.runtime.github.session(repo.installation_id), repo)
+    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
     marks: dict[int, Mark | None] = {}
     sevs: dict[int, Sev | None] = {}
     authors = {}
@@ -42,11 +42,11 @@ def follow_marks(run: JobContext) -> datetime | None:
         else None
     )
     if since is None:
-        with run.read() as tx:
+        with job.read() as tx:
             marks = dict.fromkeys(mark.issue for mark in evidence.open_marks(tx, repo.id))
             sevs = dict.fromkeys(sev.issue for sev in freezes.open_sevs(tx, repo.id))
     changed = list(github.issues.updated(repo.marks_cursor)) if repo.marks_cursor else []
-    _find_commands(run, repo, github, changed)
+    _find_commands(job, repo, github, changed)
     for issue in changed if since else github.issues.updated(None):
         sevs[issue.number] = read_sev(issue.number, issue.title, issue.labels) if issue.open else None
         marks[issue.number] = read_mark(issue.number, issue.title, issue.body) if issue.open else None
@@ -54,21 +54,21 @@ def follow_marks(run: JobContext) -> datetime | None:
             authors[issue.number] = issue.author
     writers = github.writers(set(authors.values()))
     marks |= {number: None for number, author in authors.items() if author not in writers}
-    with run.write() as tx:
+    with job.write() as tx:
         repos.update(tx, repo.id, marks_cursor=began - _OVERLAP)
         if evidence.set_marks(tx, repo.id, marks):
             summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id))
         note_sevs(tx, repo.id, sevs)
-    return run.now() + _EVERY
+    return job.now() + _EVERY
 
 
-def _find_commands(run: JobContext, repo: StoredRepo, github: RepoClient, changed: Sequence[Issue]) -> None:
+def _find_commands(job: JobContext, repo: StoredRepo, github: RepoClient, changed: Sequence[Issue]) -> None:
     if repo.marks_cursor is None or repo.commands_since is None:
         return
     for issue in changed:
         posts = github.issues.posts(issue.number, repo.marks_cursor) if issue.comments else ()
         if found := found_commands(posts, repo.commands_since):
-            with run.write() as tx:
+            with job.write() as tx:
                 if commands.add_read(tx, repo.id, found, on_pull=False):
                     jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
 

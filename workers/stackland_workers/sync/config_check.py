@@ -5,24 +5,27 @@ from datetime import datetime
 from stackland.core.config import Problem
 from stackland.core.outbox.writes import Priority
 from stackland.github.errors import Declined
+from stackland.github.repository import RepoClient
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.outbox.notify import Notifier
-from stackland_workers.repos.workspace import Workspace, pull_ref
+from stackland_workers.repos.config import config_at
+from stackland_workers.repos.git import RepoGit, pull_ref
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.workspace import open_workspace
 
 _KEY = "config-problems"
 
 
-def check_config(run: JobContext) -> datetime | None:
-    repo, number = run.repo(), int(run.job.scope)
+def check_config(job: JobContext) -> datetime | None:
+    repo, number = job.repo(), int(job.scope)
     if repo is None:
         return None
-    with Workspace(run, repo) as workspace:
+    with open_workspace(job, repo) as workspace:
         try:
-            problems = _new_problems(workspace, number)
+            problems = _new_problems(workspace.git, workspace.github, number)
         except Declined:
             return None  # only advice: the gate reads the config for itself
-    with run.write() as tx:
-        notifier = Notifier(tx, repo, run.runtime.settings)
+    with RepoDatabase(job, repo).write() as tx:
+        notifier = tx.notifier
         if problems or notifier.has_commented(number, _KEY):
             notifier.comment(
                 number, _KEY, notifier.replies(number).config_problems(problems), Priority.CHATTER
@@ -30,11 +33,13 @@ def check_config(run: JobContext) -> datetime | None:
     return None
 
 
-def _new_problems(workspace: Workspace, number: int) -> list[Problem]:
-    touched = workspace.github.files_under(number, ".github/")
+def _new_problems(git: RepoGit, github: RepoClient, number: int) -> list[Problem]:
+    touched = github.files_under(number, ".github/")
     if not touched:
         return []
-    head = workspace.fetch([pull_ref(number)]).get(pull_ref(number))
+    head = git.fetch([pull_ref(number)]).get(pull_ref(number))
     return (
-        [problem for problem in workspace.config_at(head).problems if problem.file in touched] if head else []
+        [problem for problem in config_at(git.mirror, head).problems if problem.file in touched]
+        if head
+        else []
     )

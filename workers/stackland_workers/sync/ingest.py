@@ -38,24 +38,24 @@ _GATHERING_ON_TRUNK = timedelta(seconds=15)
 _ORIG = re.compile(r"(gh/[^/]+)/[0-9]+/orig")
 
 
-def ingest(run: JobContext) -> datetime | None:
-    while not run.stopping:
-        with run.read() as tx:
+def ingest(job: JobContext) -> datetime | None:
+    while not job.stopping:
+        with job.read() as tx:
             batch = deliveries.unprocessed(tx, _BATCH)
         try:
-            _process(run, batch)
+            _process(job, batch)
         except UNUSABLE:
             for delivery in batch:
-                _process_alone(run, delivery)
-        if len(batch) < _BATCH or _yields_to_a_burst(run):
+                _process_alone(job, delivery)
+        if len(batch) < _BATCH or _yields_to_a_burst(job):
             return None
-    return run.now()
+    return job.now()
 
 
-def _yields_to_a_burst(run: JobContext) -> bool:
+def _yields_to_a_burst(job: JobContext) -> bool:
     """The web process asks for a later run, rather than one now, only while it stores a burst."""
-    with run.read() as tx:
-        next_run = jobs.due_at(tx, run.job)
+    with job.read() as tx:
+        next_run = jobs.due_at(tx, job.lease.job)
         if next_run is None or next_run <= tx.now:
             return False
         return tx.now - (deliveries.waiting_since(tx) or tx.now) < deliveries.LONGEST_UNREAD
@@ -64,13 +64,13 @@ def _yields_to_a_burst(run: JobContext) -> bool:
 UNUSABLE = (KeyError, TypeError, ValueError, AttributeError, OverflowError, *deliveries.BAD_VALUE)
 
 
-def _process(run: JobContext, batch: list[Delivery]) -> None:
+def _process(job: JobContext, batch: list[Delivery]) -> None:
     if not batch:
         return
     events = [parse_event(delivery.event, read_json(delivery.payload)) for delivery in batch]
     # Nearly all deliveries are check results, which cost far less together.
     results: dict[RepoFacts, list[CheckResult]] = {}
-    with run.write() as tx:
+    with job.write() as tx:
         for delivery, event in zip(batch, events, strict=True):
             if event.repo and event.check:
                 results.setdefault(event.repo, []).append(event.check)
@@ -82,14 +82,14 @@ def _process(run: JobContext, batch: list[Delivery]) -> None:
         deliveries.mark_processed(tx, [delivery.guid for delivery in batch])
 
 
-def _process_alone(run: JobContext, delivery: Delivery) -> None:
+def _process_alone(job: JobContext, delivery: Delivery) -> None:
     """One odd payload must not hold up the rest. The resync finds whatever it was about."""
     try:
-        _process(run, [delivery])
+        _process(job, [delivery])
     except UNUSABLE as error:
         with log_setup.about(delivery=delivery.guid):
             log.warning("Delivery %s (%s) could not be used: %r", delivery.guid, delivery.event, error)
-        with run.write() as tx:
+        with job.write() as tx:
             deliveries.mark_processed(tx, [delivery.guid], error=repr(error))
 
 

@@ -8,7 +8,6 @@ from stackland.core.merge.requests import RequestState
 from stackland.core.repos.pulls import RepoFacts
 from stackland.github.app import Installation
 from stackland.github.errors import GitHubError
-from stackland.settings import Settings
 from stackland.store import operations
 from stackland.store.commands import commands
 from stackland.store.commands.commands import Handled
@@ -16,9 +15,9 @@ from stackland.store.db.database import Job, JobKind, Tx
 from stackland.store.jobs import jobs
 from stackland.store.merge import requests
 from stackland.store.repos import repos
-from stackland.store.repos.repos import StoredRepo
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.repos.transaction import RepoTx
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +26,9 @@ _EVERY = timedelta(minutes=5)
 _FIRST_LOOK_BACK = timedelta(hours=24)
 
 
-def sync_installations(run: JobContext) -> datetime | None:
-    app = run.runtime.github
-    with run.read() as tx:
+def sync_installations(job: JobContext) -> datetime | None:
+    app = job.runtime.github
+    with job.read() as tx:
         unseen = {repo.id: repo for repo in repos.active(tx)}
     log.debug("Acting as %s", app.committer.name)  # asked now, so that no landing has to wait for it
     failure: GitHubError | None = None
@@ -41,16 +40,16 @@ def sync_installations(run: JobContext) -> datetime | None:
         except GitHubError as error:
             failure = error
             continue
-        with run.write() as tx:
+        with job.write() as tx:
             for facts in found:
                 unseen.pop(facts.id, None)
                 _adopt(tx, facts, installation)
     if failure:
         raise failure  # an incomplete list proves nothing about what is missing from it
-    with run.write() as tx:
+    with job.write() as tx:
         for repo in unseen.values():
-            _release(tx, repo, run.runtime.settings)
-    return run.now() + _EVERY
+            _release(RepoTx.of(tx, repo, job.settings))
+    return job.now() + _EVERY
 
 
 def _adopt(tx: Tx, facts: RepoFacts, installation: Installation) -> None:
@@ -81,11 +80,11 @@ def _adopt(tx: Tx, facts: RepoFacts, installation: Installation) -> None:
     operations.wake_all(tx, repo.id)
 
 
-def _release(tx: Tx, repo: StoredRepo, settings: Settings) -> None:
+def _release(tx: RepoTx) -> None:
     """A request whose push may be under way is left for the lander to settle, should the App come back."""
-    reason = "The App was removed from the repository, or suspended."
+    repo, reason = tx.repo, "The App was removed from the repository, or suspended."
     log.info("No longer serving %s", repo.name)
     repos.update(tx, repo.id, active=False)
     for request in requests.active(tx, repo.id):
         if request.state is RequestState.WAITING:
-            Outcomes(tx, repo, settings, request).cancel(reason)
+            Outcomes(tx, request).cancel(reason)

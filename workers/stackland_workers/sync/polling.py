@@ -22,22 +22,22 @@ _CLOCKS_DIFFER_BY = timedelta(minutes=2)
 
 
 def poll_if_unheard(
-    run: JobContext, repo: StoredRepo, github: RepoClient, updated: Sequence[PullSummary]
+    job: JobContext, repo: StoredRepo, github: RepoClient, updated: Sequence[PullSummary]
 ) -> None:
     """Two more calls, which cost none of the rate limit unless something has changed."""
-    if not _is_unheard(run, repo, updated):
+    if not _is_unheard(job, repo, updated):
         return
     tip = github.branch_tip(repo.default_branch)
     found = {i.number: read_sev(i.number, i.title, i.labels) for i in github.issues.labelled([SEV_LABEL])}
-    with run.read() as tx:
+    with job.read() as tx:
         known = {sev.issue: sev for sev in freezes.open_sevs(tx, repo.id)}
     # No webhook would say that it has turned private, and what is new since then must not be shown.
     if not repo.private and (updated or tip != repo.polled_tip) and _is_private_now(github, repo):
-        with run.write() as tx:
+        with job.write() as tx:
             repos.update(tx, repo.id, private=True)
     if tip == repo.polled_tip and found == known:
         return
-    with run.write() as tx:
+    with job.write() as tx:
         note_sevs(tx, repo.id, dict.fromkeys(known) | found)
         if tip != repo.polled_tip:
             repos.update(tx, repo.id, polled_tip=tip)
@@ -51,21 +51,21 @@ def _is_private_now(github: RepoClient, repo: StoredRepo) -> bool:
     return bool(github.session.get(f"/repos/{repo.name}").body["private"])
 
 
-def _is_unheard(run: JobContext, repo: StoredRepo, updated: Sequence[PullSummary]) -> bool:
+def _is_unheard(job: JobContext, repo: StoredRepo, updated: Sequence[PullSummary]) -> bool:
     """Silence proves nothing on a quiet night. A change on GitHub with no webhook since then does."""
-    with run.read() as tx:
+    with job.read() as tx:
         heard = deliveries.last_received(tx)
     if repo.unheard_since and (heard is None or heard < repo.unheard_since):
         return True
     if heard and all(pull.updated_at <= heard + _CLOCKS_DIFFER_BY for pull in updated):
         return False
-    settings = run.runtime.settings
+    settings = job.settings
     log.warning(
         "%s: no webhook has arrived %s, so the bot polls until one does. %s",
         repo.name,
         f"since {heard:%Y-%m-%d %H:%M} UTC" if heard else "yet",
         how_slow(settings.resync_seconds, settings.recheck_seconds),
     )
-    with run.write() as tx:
+    with job.write() as tx:
         repos.update(tx, repo.id, unheard_since=tx.now)
     return True

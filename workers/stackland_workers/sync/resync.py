@@ -22,15 +22,15 @@ _SETTLED_AFTER = timedelta(seconds=15)
 _PULLS_AT_ONCE = 30
 
 
-def resync(run: JobContext) -> datetime | None:
-    repo = run.repo()
+def resync(job: JobContext) -> datetime | None:
+    repo = job.repo()
     if repo is None or repo.commands_since is None:
         return None
-    github = RepoClient(run.runtime.github.session(repo.installation_id), repo)
+    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
     since = repo.resync_cursor or repo.commands_since
-    again_at = run.now() + timedelta(seconds=run.runtime.settings.resync_seconds)
+    again_at = job.now() + timedelta(seconds=job.settings.resync_seconds)
     listed = github.updated_pulls(since, repo.resync_etag)
-    poll_if_unheard(run, repo, github, listed.pulls if listed else ())
+    poll_if_unheard(job, repo, github, listed.pulls if listed else ())
     if listed is None:
         return again_at
     updated = listed.pulls
@@ -40,7 +40,7 @@ def resync(run: JobContext) -> datetime | None:
         numbers = [pull.number for pull in batch]
         read = github.pulls.read(numbers, posts_since=since).pulls.values()
         posts = found_commands((post for pull in read for post in pull.posts), repo.commands_since)
-        with run.write() as tx:
+        with job.write() as tx:
             if commands.add_read(tx, repo.id, posts):
                 jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
             known = pulls.summaries(tx, repo.id, numbers)
@@ -61,7 +61,7 @@ def resync(run: JobContext) -> datetime | None:
 
     settled = listed.at - _SETTLED_AFTER
     at_rest = all(pull.updated_at < settled for pull in updated)
-    with run.write() as tx:
+    with job.write() as tx:
         repos.update(
             tx, repo.id, resync_cursor=max(since, settled), resync_etag=listed.etag if at_rest else None
         )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
+from typing import Self
 
 from stackland.core.checks.reports import Check, CheckState, Reports
 from stackland.core.checks.results import lacks_a_workflow, reports_from
@@ -18,14 +19,18 @@ from stackland.core.triage.names import Mark, family, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import Shards, has_failed
 from stackland.core.triage.verdicts import Category, Context, is_named_unstable, judge, unstable
+from stackland.git.mirror import Mirror
 from stackland.github.errors import GitHubError
+from stackland.github.repository import RepoClient
 from stackland.store.checks import checks
-from stackland.store.db.database import Tx
 from stackland.store.repos import pulls
 from stackland.store.repos.trunk import TrunkIndex
 from stackland.store.suites import results, suite_runs
 from stackland.store.triage import evidence
-from stackland_workers.jobs.trunk_results import JobOnCommit
+from stackland_workers.jobs.trunk_results import JobOnCommit, TrunkShards
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.config import workflow_files
+from stackland_workers.repos.transaction import RepoDatabase, RepoTx
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.triage.confirming import confirm
 from stackland_workers.triage.logs import Logs
@@ -54,7 +59,10 @@ class Subject:
 
 @dataclass
 class Judging:
-    workspace: Workspace
+    db: RepoDatabase
+    github: RepoClient
+    mirror: Mirror
+    trunk_shards: TrunkShards
     subject: Subject
     config: BotConfig
     logs: Logs
@@ -64,6 +72,13 @@ class Judging:
     _read: dict[str, Reports] = field(default_factory=dict)  # trunk commits, in this pass
     _history: dict[str, list[JobOnCommit]] = field(default_factory=dict)  # by variant
 
+    @classmethod
+    def of(
+        cls, workspace: Workspace, subject: Subject, config: BotConfig, logs: Logs, *, afresh: bool
+    ) -> Self:
+        shards = workspace.job.runtime.trunk_shards
+        return cls(workspace.db, workspace.github, workspace.mirror, shards, subject, config, logs, afresh)
+
     def findings(self, current: Sequence[Check]) -> tuple[Finding, ...]:
         troubled = [check for check in current if check.state is not CheckState.PASSED]
         if not troubled:
@@ -71,7 +86,7 @@ class Judging:
         self._read, self._history = {}, {}
         if all(check.state is CheckState.PENDING and not is_named_unstable(check) for check in troubled):
             # The usual case, which needs nothing of the trunk.
-            with self.workspace.run.read() as tx:
+            with self.db.read() as tx:
                 context = Context(Trunk(None, tx.now - RECENT), self._marks(tx), self.config.unstable_jobs)
             return self._judge(troubled, context)
         commits, context = self._context()
@@ -81,7 +96,7 @@ class Judging:
                 if not self._confirm(found):
                     return found
             except GitHubError as error:
-                log.warning("%s: an excuse could not be confirmed: %s", self.workspace.repo.name, error)
+                log.warning("%s: an excuse could not be confirmed: %s", self.db.repo.name, error)
                 break
         self.base_unreadable = True
         return self._judge(troubled, replace(context, trunk=replace(context.trunk, base=None)))
@@ -121,12 +136,11 @@ class Judging:
     @cached_property
     def _declared_jobs(self) -> dict[str | None, list[DeclaredJob]]:
         """By workflow. A pull request's run has the jobs of both its head and the trunk."""
-        workspace = self.workspace
         found: dict[str | None, list[DeclaredJob]] = {}
-        if not self.subject.head or not workspace.mirror.objects.has_commit(self.subject.head):
+        if not self.subject.head or not self.mirror.objects.has_commit(self.subject.head):
             return found
-        for sha in filter(None, (self.subject.head, workspace.stored.trunk_tip)):
-            files = workspace.workflow_files(sha) if workspace.mirror.objects.has_commit(sha) else {}
+        for sha in filter(None, (self.subject.head, self.db.repo.trunk_tip)):
+            files = workflow_files(self.mirror, sha) if self.mirror.objects.has_commit(sha) else {}
             for workflow in declared_workflows(files):
                 found.setdefault(workflow.name, []).extend(workflow.jobs)
         return found
@@ -139,19 +153,19 @@ class Judging:
                 if stored.commit.position in finding.verdict.rests_on and not stored.confirmed:
                     sha, before = stored.commit.sha, stored.shards
                     if sha not in self._read:
-                        self._read[sha] = self.workspace.github.pulls.reports(sha)
-                    confirm(self.workspace, finding.check, stored, self._read[sha])
+                        self._read[sha] = self.github.pulls.reports(sha)
+                    confirm(self.github, finding.check, stored, self._read[sha])
                     differs |= stored.shards != before
         return differs
 
-    def _marks(self, tx: Tx) -> list[Mark]:
-        repo_id, stack = self.workspace.stored.id, self.subject.pulls
+    def _marks(self, tx: RepoTx) -> list[Mark]:
+        repo_id, stack = tx.repo.id, self.subject.pulls
         fixed = {issue for pull in pulls.summaries(tx, repo_id, stack).values() for issue in pull.fixes}
         return [mark for mark in evidence.open_marks(tx, repo_id) if mark.issue not in fixed]
 
     def _of_suite(self, check: Check, context: Context) -> Finding:
         """Our own runs bring their proof with them."""
-        with self.workspace.run.read() as tx:
+        with self.db.read() as tx:
             run = suite_runs.get(tx, check.suite_run or 0)
             assert run is not None
             proofs = results.proofs(tx, run.id)
@@ -167,9 +181,9 @@ class Judging:
 
     def _context(self) -> tuple[list[TrunkCommit], Context]:
         """The trunk commits that matter, oldest first, and all the context that needs no results."""
-        repo, stack, merge_base = self.workspace.stored, self.subject.pulls, self.subject.merge_base
+        repo, stack, merge_base = self.db.repo, self.subject.pulls, self.subject.merge_base
         index = TrunkIndex(repo.id, repo.default_branch)
-        with self.workspace.run.read() as tx:
+        with self.db.read() as tx:
             positions = index.positions(tx, list(filter(None, (repo.trunk_tip, merge_base))))
             base, tip = positions.get(merge_base or ""), max(positions.values(), default=-1)
             recent = [
@@ -194,7 +208,7 @@ class Judging:
         try:
             shards = self._verified_shards(failed, commits, base)
         except GitHubError as error:
-            log.warning("%s: the trunk's checks could not be read: %s", self.workspace.repo.name, error)
+            log.warning("%s: the trunk's checks could not be read: %s", self.db.repo.name, error)
             self.base_unreadable = True
             return replace(context, trunk=replace(context.trunk, base=None))
         for history in shards.values():
@@ -233,23 +247,24 @@ class Judging:
         return shards
 
     def _read_if_unsure(self, sha: str, *, pending: bool) -> bool:
-        run = self.workspace.run
-        with run.read() as tx:
-            read_at = checks.freshness(tx, self.workspace.stored.id, sha).read_at
-            unnamed = lacks_a_workflow(checks.logs(tx, self.workspace.stored.id, [sha]).get(sha, []))
-        if read_at and not (self.afresh or unnamed or (pending and run.now() >= read_at + READ_AGAIN_AFTER)):
+        with self.db.read() as tx:
+            read_at = checks.freshness(tx, tx.repo.id, sha).read_at
+            unnamed = lacks_a_workflow(checks.logs(tx, tx.repo.id, [sha]).get(sha, []))
+        if read_at and not (
+            self.afresh or unnamed or (pending and self.db.now() >= read_at + READ_AGAIN_AFTER)
+        ):
             return False
-        self._read[sha] = self.workspace.read_checks(sha)
+        self._read[sha] = read_checks(self.db, self.github, sha)
         return True
 
     def _shards(self, jobs: Collection[Check], commits: Sequence[TrunkCommit]) -> dict[str, list[Shards]]:
         """By variant, oldest first."""
         if not jobs:
             return {}
-        run, variants = self.workspace.run, {variant(job.name): job for job in jobs}
-        with run.read() as tx:
+        variants = {variant(job.name): job for job in jobs}
+        with self.db.read() as tx:
             for name, job in variants.items():
-                self._history[name] = run.runtime.trunk_shards.of(tx, self.workspace.stored.id, job, commits)
+                self._history[name] = self.trunk_shards.of(tx, tx.repo.id, job, commits)
         return {name: [item.shards for item in self._history[name] if item.shards] for name in variants}
 
     def _with_runs(self, context: Context, shards: dict[str, list[Shards]]) -> Context:
@@ -258,8 +273,8 @@ class Judging:
 
     def _failures_below(self, failed: Collection[Check]) -> dict[int, dict[str, frozenset[Failure]]]:
         """From what their own summaries have read."""
-        repo_id, below = self.workspace.stored.id, self.subject.below
-        with self.workspace.run.read() as tx:
+        repo_id, below = self.db.repo.id, self.subject.below
+        with self.db.read() as tx:
             lower = pulls.summaries(tx, repo_id, below)
             logs = checks.logs(
                 tx, repo_id, [pull.head for pull in lower.values()], [check.job for check in failed]

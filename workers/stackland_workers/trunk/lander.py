@@ -6,41 +6,40 @@ from stackland import log_setup
 from stackland.core.merge.requests import PendingPush
 from stackland.store import operations
 from stackland.store.checks import checks
-from stackland.store.db.database import Tx
 from stackland.store.merge import candidates, requests
-from stackland.store.repos.repos import StoredRepo
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.merge.advancing import advance
 from stackland_workers.merge.pushing import push
 from stackland_workers.operations.running import attempt
 from stackland_workers.queue.tending import is_in_use, tend
 from stackland_workers.repos.outcomes import Outcomes
-from stackland_workers.repos.workspace import Workspace
+from stackland_workers.repos.transaction import RepoDatabase, RepoTx
+from stackland_workers.repos.workspace import open_workspace
 
 # Requests go before the queue, so that those which arrive together are planned together. But not for ever.
 _MOST_BEFORE_THE_QUEUE = 50
 
 
-def land(run: JobContext) -> datetime | None:
-    branch, queue_due, evaluated = run.job.scope, run.now(), 0
-    while not run.stopping:
-        repo = run.repo()
+def land(job: JobContext) -> datetime | None:
+    branch, queue_due, evaluated = job.scope, job.now(), 0
+    while not job.stopping:
+        repo = job.repo()
         if repo is None:
             return None
-        with run.write() as tx:
+        with RepoDatabase(job, repo).write() as tx:
             candidate, has_queue = candidates.pending(tx, repo.id, branch), is_in_use(tx, repo.id, branch)
-            revert = None if candidate else operations.first_due(tx, run.job)
+            revert = None if candidate else operations.first_due(tx, job.lease.job)
             busy = candidate or revert or (has_queue and evaluated >= _MOST_BEFORE_THE_QUEUE)
             request = None if busy else requests.take_due(tx, repo.id, branch)
             if candidate:
-                _grant_stops(tx, run, repo, candidate)
+                _grant_stops(tx, candidate)
             elif not (request or revert or (has_queue and queue_due <= tx.now)):
-                times = requests.next_due(tx, repo.id, branch), operations.next_due(tx, run.job)
+                times = requests.next_due(tx, repo.id, branch), operations.next_due(tx, job.lease.job)
                 return min(filter(None, (*times, queue_due if has_queue else None)), default=None)
             results_mark = checks.bookmark(tx)
-        resumed, queue_due = candidate is not None, run.now()
+        resumed, queue_due = candidate is not None, job.now()
         request_id = candidate.request_id if candidate else request.id if request else None
-        with Workspace(run, repo) as workspace, log_setup.about(request=request_id):
+        with open_workspace(job, repo) as workspace, log_setup.about(request=request_id):
             outcome: object = candidate
             if revert:
                 attempt(workspace, revert)
@@ -52,12 +51,12 @@ def land(run: JobContext) -> datetime | None:
                 queue_due = outcome
             elif isinstance(outcome, PendingPush) and (again_at := push(workspace, outcome, resumed=resumed)):
                 return again_at
-    return run.now()
+    return job.now()
 
 
-def _grant_stops(tx: Tx, run: JobContext, repo: StoredRepo, candidate: PendingPush) -> None:
+def _grant_stops(tx: RepoTx, candidate: PendingPush) -> None:
     """A push that keeps failing holds up landings, but not the cancelling of requests outside it."""
     held = {landing.pull for landing in candidate.landings}
-    for request in requests.stopping(tx, repo.id):
+    for request in requests.stopping(tx, tx.repo.id):
         if request.stop and request.branch == candidate.branch and request.pull not in held:
-            Outcomes(tx, repo, run.runtime.settings, request).stop(request.stop)
+            Outcomes(tx, request).stop(request.stop)

@@ -18,12 +18,14 @@ from stackland.core.suites.selection import is_touched
 from stackland.core.triage.evidence import Trunk
 from stackland.core.triage.verdicts import Context, is_named_unstable, unstable
 from stackland.git.errors import GitError
-from stackland.git.mirror import PushStatus
+from stackland.git.pushing import PushStatus
 from stackland.store.checks import checks
 from stackland.store.suites import suite_runs
 from stackland.store.triage import evidence
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.workspace import Workspace, branch_ref
+from stackland_workers.repos.checks import read_checks
+from stackland_workers.repos.git import branch_ref
+from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.suites.lifecycle import Lifecycle
 
 log = logging.getLogger(__name__)
@@ -33,36 +35,37 @@ _MOST_COMMITS = 200
 _MOST_READS = 3  # in one pass, of commits whose webhooks may have been lost
 
 
-def follow_green(run: JobContext) -> datetime | None:
-    repo = run.repo()
+def follow_green(job: JobContext) -> datetime | None:
+    repo = job.repo()
     if repo is None:
         return None
-    with Workspace(run, repo) as workspace:
-        bot = workspace.current_config().bot
+    with open_workspace(job, repo) as workspace:
+        bot = workspace.config.current().bot
         ref = branch_ref(bot.viable_strict.branch)
         if not bot.viable_strict.checks or ref == branch_ref(repo.default_branch):
             return None
-        tip, refs = workspace.fetch_trunk(repo.default_branch, ref)
-        index, old = workspace.index_trunk(repo.default_branch, tip), refs.get(ref)
-        with run.read() as tx:
+        tip, refs = workspace.git.fetch_trunk(repo.default_branch, ref)
+        index, old = workspace.history(repo.default_branch).index_up_to(tip), refs.get(ref)
+        with job.read() as tx:
             positions = index.positions(tx, [tip, old or tip])
             first = max(positions[tip] - _MOST_COMMITS, positions.get(old or "", -1) + 1)
             commits = index.between(tx, first, positions[tip])
         if old and old not in positions:
             log.warning("%s: %s has left the trunk, so it is not moved", repo.name, bot.viable_strict.branch)
         elif green := _Search(workspace, bot, commits).newest_green():
-            outcome = workspace.push_all({ref: Move(old, green)})
+            outcome = workspace.git.push_all({ref: Move(old, green)})
             if outcome.status is not PushStatus.PUSHED:
                 raise GitError(f"{bot.viable_strict.branch} was not moved: {outcome.detail}")
-    return run.now() + _EVERY
+    return job.now() + _EVERY
 
 
 class _Search:
     def __init__(self, workspace: Workspace, bot: BotConfig, commits: Sequence[TrunkCommit]) -> None:
-        self._workspace, self._bot, self._commits = workspace, bot, commits
-        with workspace.run.read() as tx:
+        self._db, self._github, self._mirror = workspace.db, workspace.github, workspace.mirror
+        self._bot, self._commits = bot, commits
+        with workspace.db.read() as tx:
             self._context = Context(
-                Trunk(None, tx.now), evidence.open_marks(tx, workspace.stored.id), bot.unstable_jobs
+                Trunk(None, tx.now), evidence.open_marks(tx, tx.repo.id), bot.unstable_jobs
             )
 
     def newest_green(self) -> str | None:
@@ -72,24 +75,23 @@ class _Search:
             stale = reads < _MOST_READS and self._may_have_lost_results(commit)
             if stale or self._is_green(commit):
                 reads += stale
-                if self._is_green(commit, self._workspace.read_checks(commit.sha)):
+                if self._is_green(commit, read_checks(self._db, self._github, commit.sha)):
                     return commit.sha
         return None
 
     def _may_have_lost_results(self, commit: TrunkCommit) -> bool:
-        with self._workspace.run.read() as tx:
-            known = checks.freshness(tx, self._workspace.stored.id, commit.sha)
+        with self._db.read() as tx:
+            known = checks.freshness(tx, tx.repo.id, commit.sha)
             heard = max(filter(None, (commit.committed_at, known.last_result, known.read_at)))
             return tx.now - heard >= max(_EVERY, (heard - commit.committed_at) / 2)
 
     def _is_green(self, commit: TrunkCommit, read: Reports | None = None) -> bool:
-        workspace, settings = self._workspace, self._workspace.run.runtime.settings
-        with workspace.run.read() as tx:
-            repo = workspace.stored
+        with self._db.read() as tx:
+            repo = tx.repo
             current = (
                 read or reports_from(checks.logs(tx, repo.id, [commit.sha]).get(commit.sha, ()))
             ).current
-            life = Lifecycle(tx, repo, settings)
+            life = Lifecycle(tx, repo, tx.settings)
             found = (
                 suite_runs.on_trunk_at(tx, repo, suite.name, commit.position) for suite in self._bot.suites
             )
@@ -100,12 +102,12 @@ class _Search:
                 else replace(life.check(run), conclusion=None)
                 for run in runs
             ]
-        judged = with_own_checks(current, own, settings.app_id)
+        judged = with_own_checks(current, own, tx.settings.app_id)
         return is_viable(judged, self._bot.viable_strict.checks, partial(_is_unstable, self._context))
 
     def _speaks_for(self, run: SuiteRun, commit: TrunkCommit) -> bool:
         """Only the tip of a push is run, so the commits below it can be untested."""
-        changed = self._workspace.mirror.changed_paths(Change(run.sha, commit.sha))
+        changed = self._mirror.changed_paths(Change(run.sha, commit.sha))
         return not changed or not is_touched(run.suite, changed)
 
 

@@ -13,7 +13,7 @@ from stackland.git.errors import GitError
 from stackland.git.mirror import Mirror
 from stackland.store.repos import pulls, repos
 from stackland_workers.jobs.context import Runtime
-from stackland_workers.repos.workspace import branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref, pull_ref
 
 log = logging.getLogger(__name__)
 

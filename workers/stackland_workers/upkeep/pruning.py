@@ -15,8 +15,8 @@ FIRST_AFTER = timedelta(hours=1)
 _EVERY = timedelta(days=1)
 
 
-def prune(run: JobContext) -> datetime | None:
-    settings = run.runtime.settings
+def prune(job: JobContext) -> datetime | None:
+    settings = job.settings
     days: dict[Period, int] = {
         "deliveries": settings.keep_deliveries_days,
         "logs": min(settings.keep_logs_days, settings.keep_results_days),  # a run takes its logs with it
@@ -24,26 +24,26 @@ def prune(run: JobContext) -> datetime | None:
         "history": settings.keep_history_days,
     }
     for rule in retention.RULES:
-        if deleted := _apply(run, rule, run.now() - timedelta(days=days[rule.period])):
+        if deleted := _apply(job, rule, job.now() - timedelta(days=days[rule.period])):
             log.info("Pruned %d rows of or under %s", deleted, rule.table.name)
-    return run.now() if run.stopping else run.now() + _EVERY
+    return job.now() if job.stopping else job.now() + _EVERY
 
 
-def _apply(run: JobContext, rule: Rule, before: datetime) -> int:
+def _apply(job: JobContext, rule: Rule, before: datetime) -> int:
     deleted, last = 0, None
-    while not run.stopping:
-        with run.read() as tx:
+    while not job.stopping:
+        with job.read() as tx:
             keys = retention.find(tx, rule, before, last)
         if not keys:
             break
         done, last = False, keys[-1]
-        while not done and not run.stopping:
+        while not done and not job.stopping:
             began = time.monotonic()
-            with run.write() as tx:
+            with job.write() as tx:
                 table, count, done = retention.delete_some(tx, rule, before, keys)
                 if count:
                     counters.add(tx, counters.PRUNED.of(table, count))
             deleted += count
             # Other writers get at least half of the time.
-            run.runtime.stopping.wait(time.monotonic() - began)
+            job.runtime.stopping.wait(time.monotonic() - began)
     return deleted

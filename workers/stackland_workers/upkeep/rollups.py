@@ -8,12 +8,12 @@ from stackland_workers.jobs.context import JobContext
 _BATCH = 20
 
 
-def refresh_rollups(run: JobContext) -> datetime | None:
-    repo_id = run.job.subject
-    with run.read() as tx:
+def refresh_rollups(job: JobContext) -> datetime | None:
+    repo_id = job.subject
+    with job.read() as tx:
         versions = rollups.stale(tx, repo_id, _BATCH)
-        computed = rollups.compute(tx, repo_id, versions, run.runtime.settings.app_id)
-    with run.write() as tx:
+        computed = rollups.compute(tx, repo_id, versions, job.settings.app_id)
+    with job.write() as tx:
         for sha, rollup in computed.items():
             rollups.save(tx, repo_id, sha, versions[sha], rollup)
-    return run.now() if len(versions) == _BATCH else None
+    return job.now() if len(versions) == _BATCH else None

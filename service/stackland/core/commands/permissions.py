@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import partial
 
 from stackland.core.blockers import Blocker, Gate
-from stackland.core.commands.parsing import Cancel, CherryPick, Command, Merge, may_be_command
+from stackland.core.commands.model import Cancel, CherryPick, Command, Merge, Rebase, Retry, Revert, RunTests
+from stackland.core.commands.parsing import may_be_command
 from stackland.core.config.bot import MAX_DEADLINE_HOURS
 from stackland.core.outbox.reply_records import MARKER
 from stackland.core.repos.pulls import GHOST, Post
@@ -49,18 +51,32 @@ def may_steer(login: str, pull_author: str, *, is_writer: bool) -> bool:
     return is_writer or (login == pull_author and login != GHOST)
 
 
-def permission_gate(command: Merge, post: Post, pull_author: str, *, is_writer: bool) -> Blocker | None:
-    if command.force_reason is not None and not is_writer:
-        reason = "Forcing a merge needs write access."
-        return Blocker(Gate.PERMISSION, post.number, reason, "Ask someone who has it, or leave out `-f`.")
-    if command.ignore_current and not is_writer:
-        reason = "Waiving failed checks needs write access."
-        return Blocker(Gate.PERMISSION, post.number, reason, "Ask someone who has it, or leave out `-i`.")
-    if command.priority and not is_writer:
-        reason = "Going first in the merge queue needs write access."
-        step = "Ask someone who has it, or leave out `--priority`."
-        return Blocker(Gate.PERMISSION, post.number, reason, step)
-    if not may_steer(post.author, pull_author, is_writer=is_writer):
-        reason = "Only the pull request's author or someone with write access can merge it."
-        return Blocker(Gate.PERMISSION, post.number, reason, "Ask one of them.")
+def permission_gate(command: Command, post: Post, pull_author: str, *, is_writer: bool) -> Blocker | None:
+    """Why the post's author may not give this command on a pull request, if they may not."""
+    if is_writer:
+        return None
+    refuse, ask = partial(Blocker, Gate.PERMISSION, post.number), "Ask someone who has it"
+    author_or_writer = "Only the pull request's author or someone with write access"
+    match command:
+        case Revert() | CherryPick():
+            return refuse(f"`{command.kind}` needs write access.", f"{ask}.")
+        case Merge() if command.force_reason is not None:
+            return refuse("Forcing a merge needs write access.", f"{ask}, or leave out `-f`.")
+        case Merge() if command.ignore_current:
+            return refuse("Waiving failed checks needs write access.", f"{ask}, or leave out `-i`.")
+        case Merge() if command.priority:
+            reason = "Going first in the merge queue needs write access."
+            return refuse(reason, f"{ask}, or leave out `--priority`.")
+        case _ if may_steer(post.author, pull_author, is_writer=False):
+            return None
+        case Merge():
+            return refuse(f"{author_or_writer} can merge it.", "Ask one of them.")
+        case Rebase():
+            return refuse("Only its author, or someone with write access, can rebase it.", f"{ask}.")
+        case Cancel():
+            return refuse(f"{author_or_writer} can cancel.")
+        case Retry():
+            return refuse(f"{author_or_writer} can retry.")
+        case RunTests():
+            return refuse(f"{author_or_writer} can run its tests.")
     return None

@@ -16,6 +16,8 @@ from stackland.core.queue.model import Result
 from stackland.core.queue.records import BRANCH_PREFIX
 from stackland.core.suites.runs import check_name
 from stackland.core.text.markdown import code, codes, link
+from stackland.core.triage.trunk_runs import has_failed
+from stackland.core.triage.verdicts import Category, Verdict
 
 _RUN_IT_THERE = f"CI has to run on pushes to `{BRANCH_PREFIX}**`, with no `paths` filter."
 _ENABLE_IT = "Enable that workflow, or give the required jobs in full, as `workflow / job`."
@@ -185,3 +187,10 @@ def _cut_off(failed: Check, name: str, *, waits: bool) -> Blocker:
 
 def _pending(reason: str) -> Blocker:
     return Blocker(Gate.CHECK, None, reason, effect=Effect.PENDING)
+
+
+def verdict_on_candidate(check: Check, verdict: Verdict, checks: Sequence[Check]) -> Verdict:
+    """A cancelled job says nothing against the change, unless a failure in its workflow stopped it."""
+    explained = any(has_failed(other) and other.workflow_run_id == check.workflow_run_id for other in checks)
+    again = verdict.category is Category.CANCELLED and not explained
+    return replace(verdict, retryable=True) if again else verdict

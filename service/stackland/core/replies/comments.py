@@ -142,10 +142,8 @@ class Replies:
         detail = " The last one has landed." if landed else ""
         return self._comment(f"{mention(author)}, there is no merge to cancel here.{detail}")
 
-    def may_not(self, author: str, verb: str) -> str:
-        return self._comment(
-            f"{mention(author)}, only the pull request's author or someone with write access can {verb}."
-        )
+    def may_not(self, author: str, blocker: Blocker) -> str:
+        return self._comment(f"{mention(author)}, {blocker.reason[0].lower()}{blocker.reason[1:]}")
 
     def retrying(self, author: str, rerun: Sequence[str], others: Sequence[str]) -> str:
         """The checks' names are Markdown already."""

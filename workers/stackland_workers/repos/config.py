@@ -1,0 +1,75 @@
+"""Reads a repository's config from its mirror, and keeps the stored part of it up to date."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from stackland.core.config import Config, load_config
+from stackland.core.config.features import features_of
+from stackland.git.mirror import Mirror
+from stackland.store.merge import requests
+from stackland.store.queue import queue_candidates
+from stackland.store.repos import repos
+from stackland_workers.repos.affected_requests import concerned
+from stackland_workers.repos.former_names import FormerNames
+from stackland_workers.repos.git import RepoGit, branch_ref
+from stackland_workers.repos.transaction import RepoDatabase
+from stackland_workers.repos.trunk_history import TrunkHistory
+
+_WORKFLOWS = ".github/workflows"
+
+
+def config_at(mirror: Mirror, sha: str) -> Config:
+    return load_config(partial(mirror.read_file, sha))
+
+
+def workflow_files(mirror: Mirror, sha: str) -> dict[str, bytes]:
+    names = [name for name in mirror.list_directory(sha, _WORKFLOWS) if name.endswith((".yml", ".yaml"))]
+    return {path: mirror.read_file(sha, path) or b"" for path in (f"{_WORKFLOWS}/{n}" for n in names)}
+
+
+@dataclass(frozen=True)
+class RepoConfig:
+    """The config on the default branch."""
+
+    db: RepoDatabase
+    git: RepoGit
+    names: FormerNames
+
+    def current(self) -> Config:
+        """As of the last push that the bot heard of, which is enough for anything but a landing."""
+        repo, mirror = self.db.repo, self.git.mirror
+        tip = repo.trunk_tip
+        stale = repo.config_stale or tip is None or not mirror.objects.has_commit(tip)
+        if stale and (tip := self.refresh()):
+            TrunkHistory(self.db, mirror, self.names, self.db.repo.default_branch).index_up_to(tip)
+        return config_at(mirror, tip) if tip else Config()
+
+    def refresh(self) -> str | None:
+        """Stores the part of the config that commands need. Returns the default branch's tip, if any."""
+        repo = self.db.repo
+        ref = branch_ref(repo.default_branch)
+        tip = self.git.fetch([ref]).get(ref)
+        config = config_at(self.git.mirror, tip) if tip else Config()
+        # The bot has to answer to its old names in order to say that the config is broken.
+        kept = repo.bot_names if config.problems else None
+        names = list(dict.fromkeys([*(kept or ()), *config.bot.bot_names]))
+        values = {
+            "bot_names": names,
+            "deadline_hours": config.bot.merge_deadline_hours,
+            "suite_names": [suite.name for suite in config.bot.suites],
+            "features": asdict(features_of(config)),
+        }
+        stirred = self._stirred_by(tip) if tip != repo.trunk_tip else []
+        with self.db.write() as tx:
+            if stirred:
+                requests.wake(tx, repo.id, stirred, urgent=False)
+            if tip != repo.trunk_tip:
+                queue_candidates.wake_lander(tx, repo.id, repo.default_branch)
+            repos.update(tx, repo.id, config_stale=False, trunk_tip=tip, **values)
+            self.db.repo = repos.get(tx, repo.id) or repo
+        return tip
+
+    def _stirred_by(self, tip: str | None) -> list[int]:
+        with self.db.read() as tx:
+            waiting = requests.waits(tx, tx.repo.id)
+        return [request.id for request in concerned(self.git.mirror, waiting, tx.repo.trunk_tip, tip)]

@@ -1,0 +1,51 @@
+"""Transactions that know which repository they are about."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Self
+
+from stackland.settings import Settings
+from stackland.store.db.database import Tx
+from stackland.store.repos.repos import StoredRepo
+from stackland_workers.jobs.context import JobContext
+from stackland_workers.outbox.notify import Notifier
+
+
+@dataclass(kw_only=True)
+class RepoTx(Tx):
+    repo: StoredRepo
+    settings: Settings
+
+    @classmethod
+    def of(cls, tx: Tx, repo: StoredRepo, settings: Settings) -> Self:
+        """It shares the connection of `tx`, and its lists of what to do after the commit."""
+        return cls(
+            **{field.name: getattr(tx, field.name) for field in fields(Tx)}, repo=repo, settings=settings
+        )
+
+    @property
+    def notifier(self) -> Notifier:
+        return Notifier(self, self.repo, self.settings)
+
+
+class RepoDatabase:
+    """Opens a repository's transactions under the job's lease."""
+
+    def __init__(self, job: JobContext, repo: StoredRepo) -> None:
+        self._job = job
+        self.repo = repo  # replaced when the config is refreshed
+
+    def now(self) -> datetime:
+        return self._job.now()
+
+    @contextmanager
+    def read(self) -> Iterator[RepoTx]:
+        with self._job.read() as tx:
+            yield RepoTx.of(tx, self.repo, self._job.settings)
+
+    @contextmanager
+    def write(self) -> Iterator[RepoTx]:
+        with self._job.write() as tx:
+            yield RepoTx.of(tx, self.repo, self._job.settings)
