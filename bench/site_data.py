@@ -51,7 +51,7 @@ AREAS = ("DTensor", "FSDP", "inductor", "c10d", "export", "autograd", "dynamo")
 VERBS = ("Support", "Speed up", "Fix", "Simplify", "Cache", "Document")
 THINGS = ("uneven sharding", "redistribute plans", "mesh slicing", "strided shards", "async collectives")
 PLACES = ("in the backward pass", "for 2D meshes", "under compile", "on empty tensors", "in checkpoints")
-SUITE = Suite("dtensor", ("test/distributed/tensor",), shards=4, gpus=2)
+SUITE = Suite.from_keys("dtensor", tests=("test/distributed/tensor",), shards=4, gpus=2)
 ERROR = "AssertionError: Tensor-likes are not close! Mismatched elements: 3 / 64 (4.7%)"
 MINUTE = timedelta(minutes=1)
 

@@ -1,8 +1,7 @@
-from dataclasses import fields
-
 import pytest
 
 from stackland.core.config import Suite, load_config
+from stackland.core.config.suites import Build, Environment, Pytest, Scheduling, Trigger
 
 EVERYTHING = """\
 suites:
@@ -46,12 +45,19 @@ def test_every_field_is_read():
     assert (config.problems, config.notes) == ((), ())
     (suite,) = config.bot.suites
     assert suite == Suite(
-        *("dtensor-2.x", ("test/tensor", "test/test_b.py"), ("torch/**", "!torch/docs"), 2, 2, True, True),
-        *("/opt/py 3/bin/python", "cd lib\nmake", True),
-        (("LEVEL", "007"), ("DEBUG", "True"), ("EMPTY", ""), ("PADDED", " a ")),
-        *(("lib",), ("-m", "not slow", "-x"), (), ("test/test_nccl.py",), 0.5, 5, 30, 10, 5),
+        "dtensor-2.x",
+        Trigger(("torch/**", "!torch/docs"), every_pull=True),
+        Scheduling(shards=2, gpus=2, cpu_fallback=True, timeout_minutes=30, wait_minutes=10, repeats=5),
+        Environment(
+            "/opt/py 3/bin/python",
+            (("LEVEL", "007"), ("DEBUG", "True"), ("EMPTY", ""), ("PADDED", " a ")),
+            ("lib",),
+        ),
+        Build("cd lib\nmake", setup_network=True, setup_timeout_minutes=5),
+        Pytest(("test/tensor", "test/test_b.py"), ("-m", "not slow", "-x"), (), ("test/test_nccl.py",), 0.5),
     )
-    assert [f.name for f in fields(Suite) if getattr(suite, f.name) == f.default] == []
+    defaults = Suite("").to_keys()
+    assert [key for key, value in suite.to_keys().items() if value == defaults[key]] == []
 
 
 @pytest.mark.parametrize(
@@ -70,7 +76,7 @@ def test_other_spellings(line, value):
     config = with_setting(line)
 
     assert config.problems == ()
-    assert getattr(config.bot.suites[0], line.partition(":")[0]) == value
+    assert config.bot.suites[0].to_keys()[line.partition(":")[0]] == value
 
 
 @pytest.mark.parametrize(
@@ -132,7 +138,7 @@ def test_a_suite_that_cannot_run_is_left_out(second, cause):
 
     (problem,) = config.problems
     assert (problem.line, cause in problem.message) == (3, True)
-    assert config.bot.suites == (Suite("unit", ("a",)),)
+    assert config.bot.suites == (Suite.from_keys("unit", tests=("a",)),)
 
 
 @pytest.mark.parametrize("key", ["cpu_fallback", "setup_network"])

@@ -1,11 +1,13 @@
-from dataclasses import fields, replace
-
 import pytest
 
 from stackland.core.config import Suite
 from stackland.core.suites.selection import config_digest, is_touched, matches
 
-SUITE = Suite("unit", tests=("test/unit", "test/test_one.py"), paths=("lib/**", "!**.md"))
+SUITE = Suite.from_keys("unit", tests=("test/unit", "test/test_one.py"), paths=("lib/**", "!**.md"))
+
+
+def suite_with(**keys):
+    return Suite.from_keys(**SUITE.to_keys() | keys)
 
 
 @pytest.mark.parametrize(
@@ -41,23 +43,23 @@ def test_a_suite_is_touched_through_its_paths_or_its_tests(paths, touched):
 
 
 def test_a_suite_without_paths_runs_for_every_change():
-    assert is_touched(replace(SUITE, paths=()), ["README.md"])
+    assert is_touched(suite_with(paths=()), ["README.md"])
 
 
 def test_digest_follows_only_what_can_change_a_result():
     def changed(name):
         other = {"env": (("A", "1"),), "preload": ("torch",)}.get(name)
-        value = getattr(SUITE, name)
+        value = SUITE.to_keys()[name]
         other = other or ((*value, "x") if isinstance(value, tuple) else value + type(value)(1))
-        return replace(SUITE, **{name: other})
+        return suite_with(**{name: other})
 
-    same = {f.name for f in fields(Suite) if config_digest(changed(f.name)) == config_digest(SUITE)}
+    same = {key for key in SUITE.to_keys() if config_digest(changed(key)) == config_digest(SUITE)}
 
     assert same == {"name", "paths", "shards", "every_pull", "wait_minutes", "preload"}
 
 
 def test_digest_ignores_how_the_same_settings_were_written():
-    one = replace(SUITE, env=(("A", "1"), ("B", "2")), test_timeout_seconds=600)
-    other = replace(SUITE, env=(("B", "2"), ("A", "1")), test_timeout_seconds=600.0)
+    one = suite_with(env=(("A", "1"), ("B", "2")), test_timeout_seconds=600)
+    other = suite_with(env=(("B", "2"), ("A", "1")), test_timeout_seconds=600.0)
 
     assert config_digest(one) == config_digest(other)

@@ -17,7 +17,13 @@ from stackland.settings import RunnerSettings
 from tests.support.bot import wait_until
 
 TOKEN = "the-token-of-these-tests"
-SUITE = Suite("unit", tests=("test_it.py",), preload=())
+SUITE = Suite.from_keys("unit", tests=("test_it.py",), preload=())
+
+
+def suite_with(**keys):
+    return Suite.from_keys(**SUITE.to_keys() | keys)
+
+
 _KINDS = (protocol.Heartbeat, protocol.Report, protocol.CodeRequest, Instructions, Assignment, Answer)
 _JSON = {kind: TypeAdapter(kind) for kind in _KINDS}
 

@@ -4,7 +4,6 @@ import socket
 import uuid
 import venv
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -17,10 +16,10 @@ from stackland_workers.runner.execution.limits import capacity
 from stackland_workers.runner.local import local_runner
 from stackland_workers.runner.runner import Runner
 from tests.support.bot import wait_until
-from tests.workers.runner.stand_in import SUITE, TOKEN
+from tests.workers.runner.stand_in import TOKEN, suite_with
 
 PASSES = "def test_one(): pass\ndef test_two(): pass\n"
-HANGS = replace(SUITE, setup="echo set-up has begun; sleep 600")
+HANGS = suite_with(setup="echo set-up has begun; sleep 600")
 
 
 @pytest.fixture
@@ -166,7 +165,7 @@ def test_an_answer_of_stop_kills_the_cell_and_frees_its_gpu(service, start, hand
 
     assert service.end_of(shard).fault is None
     assert_dead(processes)
-    shows = replace(SUITE, setup='echo "on $STACKLAND_GPUS"; exit 1')
+    shows = suite_with(setup='echo "on $STACKLAND_GPUS"; exit 1')
     following = hand_over(runner, service.assign(PASSES, suite=shows, gpus=(1,)))
     assert service.end_of(following).fault.cause == "setup"
     assert f"on {gpus.uuid(1)}" in service.log(following)
@@ -190,7 +189,7 @@ def test_a_driver_too_old_for_its_torch_is_named_before_any_work(
 def test_a_driver_too_old_for_a_suites_torch_is_the_runners_fault(
     service, start, hand_over, gpus, cuda_python
 ):
-    shard = service.assign(PASSES, suite=replace(SUITE, python=str(cuda_python)), gpus=(0,))
+    shard = service.assign(PASSES, suite=suite_with(python=str(cuda_python)), gpus=(0,))
 
     fault = service.end_of(hand_over(start(runner_gpus=(0,)), shard)).fault
 
@@ -200,7 +199,7 @@ def test_a_driver_too_old_for_a_suites_torch_is_the_runners_fault(
 
 def test_a_shard_that_passes_its_disk_limit_leaves_nothing_behind(service, start, hand_over, tmp_path):
     runner = start(runner_disk_mb=4)
-    fills = replace(SUITE, setup="head -c 6000000 /dev/zero > junk")
+    fills = suite_with(setup="head -c 6000000 /dev/zero > junk")
 
     fault = service.end_of(hand_over(runner, service.assign(PASSES, suite=fills))).fault
 
@@ -235,7 +234,7 @@ def test_a_failure_on_a_gpu_that_broke_is_the_runners_and_is_announced_first(ser
     gpus.break_gpu(0)
 
     end = service.end_of(
-        hand_over(runner, service.assign(PASSES, suite=replace(SUITE, setup="false"), gpus=(0,)))
+        hand_over(runner, service.assign(PASSES, suite=suite_with(setup="false"), gpus=(0,)))
     )
 
     assert end.fault.cause == "runner"

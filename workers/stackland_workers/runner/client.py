@@ -94,8 +94,11 @@ class Client:
             content = response.read()
         try:
             answer: _Answer = _adapter(kind).validate_json(content)
-        except ValidationError:
-            raise Unavailable("its answer cannot be read: is it the same version of Stackland?") from None
+        except ValidationError as error:
+            why = error.errors()[0]["msg"]
+            raise Unavailable(
+                f"its answer cannot be read: is it the same version of Stackland? {why}"
+            ) from None
         return answer
 
     @contextmanager

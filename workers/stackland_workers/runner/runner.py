@@ -210,8 +210,11 @@ class Runner:
                 claim = partial(self._client.claim, shard_id, Claim(self.name, self._boot))
             try:
                 assignment = persist(claim, self._draining)
-            except (Refused, Unavailable) as error:
+            except Refused as error:
                 log.debug("Shard %d is not ours: %s", shard_id, error)
+                return
+            except Unavailable as error:
+                log.warning("Shard %d could not be claimed from the service: %s", shard_id, error)
                 return
             shard = Shard(assignment, machine, self._client, self._boot, self._hurry)
             with self._lock:

@@ -90,15 +90,16 @@ class Shard:
         assignment, machine, storage = self._assignment, self._machine, self._machine.storage
         if refusal := machine.refusal(from_fork=assignment.from_fork):
             raise CellFault(Fault("runner", refusal))
+        python = assignment.suite.environment.python
         devices: tuple[Device, ...] = ()
         if assignment.gpus:
             devices = machine.gpus.take(assignment.gpus)
             held.callback(machine.gpus.free, assignment.gpus)
-            if problem := machine.gpus.why_unfit_for(machine.environments.cuda(assignment.suite.python)):
+            if problem := machine.gpus.why_unfit_for(machine.environments.cuda(python)):
                 raise CellFault(Fault("runner", f"In the suite's interpreter, {problem}"))
         else:
             held.enter_context(machine.cpu_slot(self._check))
-        environment = self._reporter.environment = machine.environments.digest(assignment.suite.python)
+        environment = self._reporter.environment = machine.environments.digest(python)
         machine.make_room(self._check)
         checkout = persist(partial(self._check_out, held), self._stopped)
         folder = storage.shards / f"{assignment.shard}-{secrets.token_hex(2)}"

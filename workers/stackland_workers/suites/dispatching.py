@@ -82,10 +82,10 @@ class _Round:
         return run.candidate is not None or (run.repo_id, run.pull) in self._merging
 
     def _demands(self, run: SuiteRun) -> list[Demand]:
-        listed, suite, demands = suite_work.listed(self._tx, run.id), run.suite, []
+        listed, scheduling, demands = suite_work.listed(self._tx, run.id), run.suite.scheduling, []
         for side in Side:
             files = [item.file for item in listed if item.side is side]
-            useful = useful_shards(files, suite.shards)
+            useful = useful_shards(files, scheduling.shards)
             if not run.discovered and side is Side.HEAD:
                 useful = self._first_shards(run)
             working = sum(s.run_id == run.id and s.side is side and s.takes_work for s in self._live)
@@ -95,8 +95,8 @@ class _Round:
                         (run.id, side),
                         run.id,
                         useful - working,
-                        suite.gpus,
-                        suite.cpu_fallback,
+                        scheduling.gpus,
+                        scheduling.cpu_fallback,
                         run.on_cpu,
                         run.from_fork,
                         run.author,
@@ -114,10 +114,10 @@ class _Round:
             return 1
         learned = results.file_seconds(self._tx, run)
         # On the CPU an idle shard costs little, and the first test's start-up is not in the durations.
-        if not learned or not run.suite.gpus:
-            return run.suite.shards
+        if not learned or not run.suite.scheduling.gpus:
+            return run.suite.scheduling.shards
         return useful_shards(
-            [FileWork(path, seconds, False) for path, seconds in learned.items()], run.suite.shards
+            [FileWork(path, seconds, False) for path, seconds in learned.items()], run.suite.scheduling.shards
         )
 
     def _apply(
@@ -149,12 +149,12 @@ class _Round:
             life.conclude_if_done(run)
 
     def _wait(self, life: Lifecycle, run: SuiteRun, obstacle: Obstacle) -> None:
-        now, suite = self._tx.now, run.suite
+        now, scheduling = self._tx.now, run.suite.scheduling
         on_cpu = run.on_cpu
         if on_cpu is None:
             serving = [machine for machine in self._machines if machine.serves(run.repo_id)]
-            on_cpu = falls_back(serving, suite.gpus, suite.cpu_fallback, run.from_fork)
-        why = explain(obstacle, 0 if on_cpu else suite.gpus)
+            on_cpu = falls_back(serving, scheduling.gpus, scheduling.cpu_fallback, run.from_fork)
+        why = explain(obstacle, 0 if on_cpu else scheduling.gpus)
         if obstacle is Obstacle.FORK_NOT_ISOLATED:
             life.end(
                 run, RunState.FAILED, "It was refused: a fork's code runs only on a runner with isolation."
@@ -163,7 +163,7 @@ class _Round:
         unfit_since = None if obstacle is Obstacle.BUSY else run.unfit_since or now
         deadline = run.waiting_since + _LONGEST_WAIT
         if unfit_since:
-            deadline = unfit_since + timedelta(minutes=suite.wait_minutes)
+            deadline = unfit_since + timedelta(minutes=scheduling.wait_minutes)
         if now >= deadline:
             life.end(run, RunState.TIMED_OUT, f"No runner took it in time. {why}")
         elif obstacle is Obstacle.BUSY and run.state is RunState.RUNNING and not run.unfit_since:

@@ -109,7 +109,7 @@ class Lifecycle:
             # As when CUDA cannot be seen, which would otherwise let every merge through.
             self.end(run, RunState.FAILED, "Every one of its tests was skipped.")
         elif not results.has_tests(tx, run.id):
-            places = ", ".join(code(path) for path in run.suite.tests[:5])
+            places = ", ".join(code(path) for path in run.suite.driver.tests[:5])
             self.end(run, RunState.FAILED, f"It collected no test from {places}.")
         else:
             self.end(run, RunState.FAILED if results.count_failures(tx, run.id) else RunState.PASSED, "")
@@ -164,7 +164,9 @@ class Lifecycle:
         if run.losses > run.most_losses:
             self.end(run, RunState.FAILED, "Its processes kept dying before pytest's session had ended.")
             return True
-        work = [Work(Task.COLLECT, file, alone=matches(run.suite.alone, file)) for file in sorted(files)]
+        work = [
+            Work(Task.COLLECT, file, alone=matches(run.suite.driver.alone, file)) for file in sorted(files)
+        ]
         suite_work.add(tx, run.id, work)
         jobs.schedule(tx, DISPATCH)
         return True
@@ -204,9 +206,9 @@ class Lifecycle:
     def _earlier_pass(self, run: SuiteRun) -> SuiteRun | None:
         """One whose every shard ran in an environment that a runner has now."""
         registered, suite = runners.serving(self.tx, run.repo_id), run.suite
-        present = {runner.said.environments.get(suite.python) for runner in registered}
+        present = {runner.said.environments.get(suite.environment.python) for runner in registered}
         machines = [runner.machine(self.tx.now) for runner in registered]
-        on_cpu = falls_back(machines, suite.gpus, suite.cpu_fallback, run.from_fork)
+        on_cpu = falls_back(machines, suite.scheduling.gpus, suite.scheduling.cpu_fallback, run.from_fork)
         for earlier in suite_runs.of_tree(self.tx, run.repo_id, run.tree, run.digest):
             if runner_tokens.any_revoked_since(self.tx, earlier.id):  # it may have been stolen
                 continue

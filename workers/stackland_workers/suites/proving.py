@@ -42,11 +42,11 @@ class Proving:
             result,
             file,
             shard_id,
-            run.suite.repeats,
+            run.suite.scheduling.repeats,
             on_trunk=run.on_trunk,
             has_base=run.base is not None,
             probed=results.count_failures(tx, run.id) < MOST_PROVED,
-            in_order=matches(run.suite.alone, file),
+            in_order=matches(run.suite.driver.alone, file),
         )
         if not run.on_trunk:
             proof = replace(proof, base=self._recorded_on_base(proof), known_flake=self._known_flake(proof))
@@ -67,7 +67,7 @@ class Proving:
     def passed(self, result: TestResult) -> None:
         """One pass after `retry`, or after a push, does not clear a test that was proved to fail."""
         if earlier := self._unproved.get(result.test):
-            proof = replace(earlier, carried=True, in_order=True, repeats=self.run.suite.repeats)
+            proof = replace(earlier, carried=True, in_order=True, repeats=self.run.suite.scheduling.repeats)
             self.advance(
                 replace(
                     proof,

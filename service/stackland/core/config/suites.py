@@ -3,9 +3,12 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import partial
+from typing import Any, Self
+
+from pydantic import model_serializer, model_validator
 
 from stackland.core.config.reader import Field, Reader, show
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, is_null
@@ -20,27 +23,106 @@ _OUTSIDE = re.compile(r"/|~|[A-Za-z]:|\.\.(?:/|$)")
 
 
 @dataclass(frozen=True, slots=True)
-class Suite:
-    name: str
-    tests: tuple[str, ...] = ()  # files and folders
+class Trigger:
+    """Which changes it runs for."""
+
     paths: tuple[str, ...] = ()  # empty: every change
+    every_pull: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Scheduling:
+    """What it asks of the runners, and for how long."""
+
     shards: int = 1
     gpus: int = 0
     cpu_fallback: bool = False
-    every_pull: bool = False
+    timeout_minutes: float = 180  # for one shard
+    wait_minutes: float = 120  # for a fit runner
+    repeats: int = 20  # of a test that failed and then passed
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """What both the build and the tests run in."""
+
     python: str = ""  # empty: the runner's own
-    setup: str = ""  # for `sh -e`
-    setup_network: bool = False
     env: tuple[tuple[str, str], ...] = ()
     pythonpath: tuple[str, ...] = (".", "src")  # in the checkout, ahead of anything installed
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    """What prepares a checkout for its tests."""
+
+    setup: str = ""  # for `sh -e`
+    setup_network: bool = False
+    setup_timeout_minutes: float = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Pytest:
+    """The driver, which finds the tests and runs them."""
+
+    tests: tuple[str, ...] = ()  # files and folders
     pytest_args: tuple[str, ...] = ()
     preload: tuple[str, ...] | None = None  # imported once for a shard; None: torch, if the tests use it
     alone: tuple[str, ...] = ()  # patterns of files that get a process to themselves
     test_timeout_seconds: float = 600
-    setup_timeout_minutes: float = 60
-    timeout_minutes: float = 180  # for one shard
-    wait_minutes: float = 120  # for a fit runner
-    repeats: int = 20  # of a test that failed and then passed
+
+    def command_line(self, targets: Sequence[str]) -> list[str]:
+        """What a person would type to run these files or tests."""
+        safe = [f"./{target}" if target.startswith(("-", "@")) else target for target in targets]
+        return ["python", "-m", "pytest", *self.pytest_args, *safe]
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    """Each field of a part is the key of that name in `stackland.yml`.
+
+    A suite is stored, and sent to runners, as those flat keys, so regrouping them needs no migration.
+    """
+
+    name: str
+    trigger: Trigger = Trigger()
+    scheduling: Scheduling = Scheduling()
+    environment: Environment = Environment()
+    build: Build = Build()
+    driver: Pytest = Pytest()
+
+    @classmethod
+    def from_keys(cls, name: str, **keys: Any) -> Self:
+        return cls(name, **{part: kind(**values) for part, kind, values in _by_part(keys)})
+
+    @model_serializer
+    def to_keys(self) -> dict[str, Any]:
+        keys = {"name": self.name}
+        for part in _PARTS:
+            keys |= asdict(getattr(self, part))
+        return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_json(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        name, rest = keys.get("name"), {key: value for key, value in keys.items() if key != "name"}
+        return {"name": name} | {part: values for part, _, values in _by_part(rest)}
+
+
+_PARTS: dict[str, Any] = {part.name: part.type for part in fields(Suite) if part.name != "name"}
+
+
+def _by_part(keys: Mapping[str, Any]) -> list[tuple[str, Any, dict[str, Any]]]:
+    """Refuses a later release's key, since a run that ignored it could pass without testing anything."""
+    left = dict(keys)
+    parts = [
+        (part, kind, {key.name: left.pop(key.name) for key in fields(kind) if key.name in left})
+        for part, kind in _PARTS.items()
+    ]
+    if left:
+        raise ValueError(f"this version of Stackland does not know a suite's {', '.join(left)}")
+    return parts
 
 
 def read_suites(reader: Reader, node: Node, name: str) -> tuple[Suite, ...]:
@@ -55,13 +137,13 @@ def read_suites(reader: Reader, node: Node, name: str) -> tuple[Suite, ...]:
             )
         elif twin := suites.get(key.text.lower()):
             reader.problem(key.line, f"the suites {twin.name!r} and {key.text!r} differ only in case")
-        elif suite.tests:
+        elif suite.driver.tests:
             suites[key.text.lower()] = suite
     return tuple(suites.values())
 
 
 def _suite(reader: Reader, key: Scalar, node: Node) -> Suite:
-    fields: dict[str, Field] = {
+    readers: dict[str, Field] = {
         "tests": partial(_tests, reader),
         "paths": partial(_patterns, reader),
         "shards": reader.count(1, 256),
@@ -83,11 +165,11 @@ def _suite(reader: Reader, key: Scalar, node: Node) -> Suite:
         "repeats": reader.count(1, 1000),
     }
     name = f"the suite {show(key.text)}"
-    values = reader.record(node, name, fields, required=["tests"])
-    suite = Suite(key.text, **values)
-    if suite.cpu_fallback and not suite.gpus:
+    values = reader.record(node, name, readers, required=["tests"])
+    suite = Suite.from_keys(key.text, **values)
+    if suite.scheduling.cpu_fallback and not suite.scheduling.gpus:
         reader.note(key.line, f"cpu_fallback has no effect in {name}, which asks for no gpus")
-    if suite.setup_network and not suite.setup:
+    if suite.build.setup_network and not suite.build.setup:
         reader.note(key.line, f"setup_network has no effect in {name}, which has no setup")
     return suite
 

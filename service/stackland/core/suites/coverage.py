@@ -31,7 +31,7 @@ def tested_at(suite: Suite, member: Member, members: Sequence[Member]) -> int | 
         return member.number
     if not is_concerned(suite, member, members):
         return None
-    if suite.every_pull or member.named:
+    if suite.trigger.every_pull or member.named:
         return member.number
     above = [other for other in members if member.number in other.below]
     return max(above, key=lambda other: (len(other.below), other.number), default=member).number

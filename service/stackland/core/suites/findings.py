@@ -49,8 +49,13 @@ def worst_first(proofs: Sequence[Proof]) -> list[Proof]:
 
 def reproduction(suite: Suite, proof: Proof) -> str:
     """For a shell at the root of a checkout."""
-    variables = {"PYTHONHASHSEED": "0", "PYTHONPATH": ":".join(suite.pythonpath), **dict(suite.env)}.items()
-    targets = [proof.result.test] if proof.file else list(suite.tests)
+    environment = suite.environment
+    variables = {
+        "PYTHONHASHSEED": "0",
+        "PYTHONPATH": ":".join(environment.pythonpath),
+        **dict(environment.env),
+    }
+    targets = [proof.result.test] if proof.file else list(suite.driver.tests)
     if proof.needs_company:
         targets = list(
             dict.fromkeys(
@@ -59,9 +64,8 @@ def reproduction(suite: Suite, proof: Proof) -> str:
         )
     elif proof.in_order and proof.file:
         targets = [proof.file]
-    safe = [f"./{target}" if target.startswith(("-", "@")) else target for target in targets]
-    words = [f"{name}={shlex.quote(value)}" for name, value in variables if value]
-    command = " ".join([*words, shlex.join(["python", "-m", "pytest", *suite.pytest_args, *safe])])
+    words = [f"{name}={shlex.quote(value)}" for name, value in variables.items() if value]
+    command = " ".join([*words, shlex.join(suite.driver.command_line(targets))])
     if PASSED in proof.head and not proof.needs_company:
         return f"for i in $(seq 100); do {command} || break; done"
     return command

@@ -21,5 +21,5 @@ def names_a_skipped_suite(
     if not (is_bare_name or need.name.startswith(CHECK_PREFIX.rstrip())):
         return False
     applying = {check.job for check in checks if check.suite_run is not None}
-    skipped = {check_name(suite.name) for suite in suites if suite.paths} - applying
+    skipped = {check_name(suite.name) for suite in suites if suite.trigger.paths} - applying
     return any(replace(need, app_id=None).matches(Check(name, "skipped")) for name in skipped)

@@ -85,7 +85,7 @@ class SuiteRun(Target):
 
     @property
     def most_losses(self) -> int:
-        return max(3, 2 * self.suite.shards)
+        return max(3, 2 * self.suite.scheduling.shards)
 
     @property
     def is_complete(self) -> bool:

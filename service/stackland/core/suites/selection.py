@@ -3,12 +3,11 @@
 import hashlib
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
 
 from stackland.core.checks.workflows import selected
 from stackland.core.config.suites import Suite
 
-# Every other field counts, so that a new one errs towards running again.
+# Every other key counts, so that a new one errs towards running again.
 _CANNOT_CHANGE_A_RESULT = ("name", "paths", "shards", "every_pull", "wait_minutes", "preload")
 # Raised when a result comes to mean more, so that none from before is reused or compared with.
 _MEANING = 2
@@ -20,15 +19,15 @@ def matches(patterns: Sequence[str], path: str) -> bool:
 
 
 def is_touched(suite: Suite, paths: Collection[str]) -> bool:
-    if not suite.paths:
+    if not suite.trigger.paths:
         return True
-    if any(_is_under(path, tests) for tests in suite.tests for path in paths):
+    if any(_is_under(path, tests) for tests in suite.driver.tests for path in paths):
         return True
-    return any(selected(_with_contents(suite.paths), paths))
+    return any(selected(_with_contents(suite.trigger.paths), paths))
 
 
 def config_digest(suite: Suite) -> str:
-    fields = asdict(suite) | {"env": dict(suite.env)}
+    fields = suite.to_keys() | {"env": dict(suite.environment.env)}
     settings = {
         key: float(value) if type(value) is int else value  # a default of 600 is a typed 600.0
         for key, value in fields.items()

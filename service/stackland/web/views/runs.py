@@ -140,7 +140,7 @@ def run_brief(run: SuiteRun, title: str | None) -> RunBrief:
         state=run.state,
         failing=run.failed_at is not None,
         note=run.note,
-        gpus=run.suite.gpus,
+        gpus=run.suite.scheduling.gpus,
         on_cpu=bool(run.on_cpu),
         reused_from=run.reused_from,
         created_at=run.created_at,

@@ -47,7 +47,7 @@ class Shard:
         )
         place = replace(place, **{name: suite.pop(name) for name in ("budget", "listed") if name in suite})
         self.cell = Cell(
-            Suite("unit", env=tuple(env.items()), **suite), place, self._write_log, self.ends.append
+            Suite.from_keys("unit", env=tuple(env.items()), **suite), place, self._write_log, self.ends.append
         )
         return self._stack.enter_context(self.cell)
 

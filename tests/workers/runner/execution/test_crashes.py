@@ -284,7 +284,7 @@ from stackland_workers.runner.cell import Cell, Limits, Place
 
 folder, isolated, marker = Path(sys.argv[1]), sys.argv[2] == "True", sys.argv[3][1:]
 paths = [folder / name for name in ("checkout", "cache", "scratch")]
-suite = Suite("unit", env=(("MARKER", marker), ("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")))
+suite = Suite.from_keys("unit", env=(("MARKER", marker), ("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")))
 with Cell(suite, Place(*paths, (), 29400, 1, (), (), Limits(4096, 64, 8), isolated), len) as cell:
     cell.start()
     list(cell.perform(Piece(1, Task.RUN, ("test_a.py",), ("test_a.py::test_hangs",))))

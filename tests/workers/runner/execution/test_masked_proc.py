@@ -18,7 +18,8 @@ assert (isolation := probe_isolation()).works, isolation.problem
 
 def cell(**suite):
     folders = [Path(tempfile.mkdtemp(dir=sys.argv[1])) for _ in range(3)]
-    return Cell(Suite("unit", **suite), Place(*folders, (), 29400, 1, (), (), Limits(4096, 64, 8), True), say)
+    place = Place(*folders, (), 29400, 1, (), (), Limits(4096, 64, 8), True)
+    return Cell(Suite.from_keys("unit", **suite), place, say)
 
 def say(text):
     return sys.stdout.write(text)

@@ -89,13 +89,13 @@ def variables(
         "XDG_CACHE_HOME": str(view.cache / "xdg"),
         **{name: os.environ[name] for name in inherited if name in os.environ},
     }
-    if suite.setup:
+    if suite.build.setup:
         defaults["VIRTUAL_ENV"] = str(view.layer)
     if sys.platform == "darwin":
         defaults["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
 
-    own = dict(suite.env)
-    roots = [os.path.normpath(view.checkout / entry) for entry in suite.pythonpath]
+    own = dict(suite.environment.env)
+    roots = [os.path.normpath(view.checkout / entry) for entry in suite.environment.pythonpath]
     pythonpath = [str(view.inside / "startup"), *roots, own.get("PYTHONPATH", "")]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     return {

@@ -57,7 +57,7 @@ class Cell:
             self._cleanup.callback(launcher.close)
             if self._place.devices:
                 launcher.gpus = find_gpu_numbers(launcher)
-            if self._suite.setup:
+            if self._suite.build.setup:
                 run_setup(launcher, self._log)
             supervisor = Supervisor(launcher, self._log)
             self._cleanup.callback(supervisor.close)

@@ -31,10 +31,10 @@ class Launcher:
         self.suite = suite
         self.place = place
         self._stopped = stopped
-        self._deadline = time.monotonic() + suite.timeout_minutes * 60
+        self._deadline = time.monotonic() + suite.scheduling.timeout_minutes * 60
         self._lock = threading.Lock()
         self._tree: Tree | None = None
-        self._interpreter = describe(resolve_python(suite.python))
+        self._interpreter = describe(resolve_python(suite.environment.python))
         self.gpus: tuple[int, ...] = ()  # by CUDA's numbers
         self.bwrap = shutil.which("bwrap") if place.isolated else None
         if place.isolated and self.bwrap is None:
@@ -47,7 +47,7 @@ class Launcher:
         # One level only, since an earlier shard may have left links in the cache.
         with contextlib.suppress(FileExistsError):
             (self.host.cache / "inductor").mkdir()
-        if suite.setup:
+        if suite.build.setup:
             make_layer(self._interpreter, self.host.layer, self.view.layer)
             self.python = self.view.layer / "bin" / "python"
         if not place.isolated:
@@ -75,7 +75,8 @@ class Launcher:
             raise Stopped
         self.meter.check()
         if self.is_late:
-            raise CellFault(Fault("limit", f"the shard ran for over {self.suite.timeout_minutes:g} minutes"))
+            minutes = self.suite.scheduling.timeout_minutes
+            raise CellFault(Fault("limit", f"the shard ran for over {minutes:g} minutes"))
 
     def launch(self, command: list[str], fds: tuple[int, ...] = (), network: bool = False) -> Tree:
         environment = variables(self.suite, self.place, self._interpreter, self.view, self.gpus, network)

@@ -33,7 +33,7 @@ class Pieces:
         self._note = note
         self._supervisor = supervisor
         self._log = supervisor.log
-        self._alone = supervisor.launcher.suite.alone
+        self._alone = supervisor.launcher.suite.driver.alone
         self._worker: Worker | None = None
         self._unstartable: Worker | None = None
         self._is_midway = False

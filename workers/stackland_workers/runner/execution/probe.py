@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from stackland.core.config.suites import Suite
+from stackland.core.config.suites import Build, Suite
 from stackland_workers.runner.execution.launcher import Launcher
 from stackland_workers.runner.execution.limits.budget import Budget, Tenant
 from stackland_workers.runner.execution.place import CellFault, Limits, Place
@@ -45,7 +45,7 @@ def probe_isolation() -> Isolation:
             "bubblewrap is not installed",
             "Install it: `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`.",
         )
-    suite = Suite("probe", setup="python -I -S -c pass", setup_timeout_minutes=1)
+    suite = Suite("probe", build=Build(setup="python -I -S -c pass", setup_timeout_minutes=1))
     with tempfile.TemporaryDirectory(prefix="stackland-probe-") as folder:
         checkout, cache, scratch = (Path(tempfile.mkdtemp(dir=folder)) for _ in range(3))
         place = Place(checkout, cache, scratch, (), 0, 1, (), (), Limits(1024, 16, 1), True, _NoBudget())

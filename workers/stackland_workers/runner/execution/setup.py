@@ -13,10 +13,10 @@ from stackland_workers.runner.execution.tree import Tree
 
 
 def run_setup(launcher: Launcher, log: text.Log) -> None:
-    suite = launcher.suite
-    log.say("\n".join(f"$ {line}" for line in suite.setup.strip().split("\n")))
-    command = ["/bin/sh", "-e", "-c", suite.setup]
-    if not (suite.setup_network and launcher.place.isolated):
+    build = launcher.suite.build
+    log.say("\n".join(f"$ {line}" for line in build.setup.strip().split("\n")))
+    command = ["/bin/sh", "-e", "-c", build.setup]
+    if not (build.setup_network and launcher.place.isolated):
         _run(launcher, log, command)
         return
     with closing(Proxy(launcher.place.listed)) as proxy:
@@ -32,11 +32,11 @@ def run_setup(launcher: Launcher, log: text.Log) -> None:
 
 
 def _run(launcher: Launcher, log: text.Log, command: list[str], fds: tuple[int, ...] = ()) -> None:
-    suite, began = launcher.suite, time.monotonic()
-    tree = launcher.launch(command, fds, network=suite.setup_network)
+    build, began = launcher.suite.build, time.monotonic()
+    tree = launcher.launch(command, fds, network=build.setup_network)
     output = text.Capture(log, echo=log.limit // 2)  # the tests need room in the log too
     try:
-        _wait(launcher, tree, output, deadline=began + suite.setup_timeout_minutes * 60)
+        _wait(launcher, tree, output, deadline=began + build.setup_timeout_minutes * 60)
     finally:
         output.flush()
         if not output.was_echoed:
@@ -63,7 +63,7 @@ def _wait(launcher: Launcher, tree: Tree, output: text.Capture, deadline: float)
             if output.size > limits.output_mb * 2**20:
                 raise CellFault(Fault("limit", f"the set-up printed over {limits.output_mb} MB"))
             if status is None and time.monotonic() > deadline:
-                minutes = launcher.suite.setup_timeout_minutes
+                minutes = launcher.suite.build.setup_timeout_minutes
                 raise CellFault(Fault("setup", f"the set-up ran for over {minutes:g} minutes"))
             if readable and not data:
                 time.sleep(0.005)  # the pipe has closed, and the status is about to follow

@@ -40,9 +40,9 @@ class Supervisor:
         self.log = log
         self.gists = Gists(launcher.view, launcher.host)
         self._options = Options(
-            tests=list(suite.tests),
-            pytest_args=list(suite.pytest_args),
-            preload=None if suite.preload is None else list(suite.preload),
+            tests=list(suite.driver.tests),
+            pytest_args=list(suite.driver.pytest_args),
+            preload=None if suite.driver.preload is None else list(suite.driver.preload),
             isolated=launcher.place.isolated,
             fork=True,
         )
@@ -62,7 +62,7 @@ class Supervisor:
             script = str(launcher.view.inside / "main.py")
             arguments = ["supervisor", str(theirs.fileno()), json.dumps(self._options)]
             self.tree = launcher.launch([str(launcher.python), script, *arguments], fds=(theirs.fileno(),))
-        seconds, names = max(launcher.suite.test_timeout_seconds, _MIN_PRELOAD_SECONDS), ""
+        seconds, names = max(launcher.suite.driver.test_timeout_seconds, _MIN_PRELOAD_SECONDS), ""
         try:
             message = self.wait(control, output, began, seconds, "the interpreter")
             if message.get("event") == "unusable":
@@ -96,7 +96,7 @@ class Supervisor:
             raise CellFault(Fault("runner", f"isolation failed: {output.last_line}"))
         why = self.gists.of([output.last_line or str(death)])
         if not names or self._options["preload"] == []:
-            python = self.launcher.suite.python or "the runner's interpreter"
+            python = self.launcher.suite.environment.python or "the runner's interpreter"
             raise CellFault(Fault("setup", f"{python} could not start pytest: {why}"))
         # If the change broke that import, the tests that need it will say so, each for itself.
         self.log.say(f"Could not preload {names}, so going on without: {why}")

@@ -58,7 +58,7 @@ class Worker:
         self.failure: TestResult | None = None  # of its start, or of finding the files
         self._supervisor = supervisor
         self._suite = supervisor.launcher.suite
-        self._timeout = self._suite.test_timeout_seconds
+        self._timeout = self._suite.driver.test_timeout_seconds
         self._channel = supervisor.fork()
         self._is_serving = False
         self._echoes = False
@@ -73,7 +73,7 @@ class Worker:
         if self.is_spent:
             self._is_serving, step.names = False, ()
         # A usage error reaches only the output.
-        if self.is_spent and all(failure.name in self._suite.tests for failure in step.failures):
+        if self.is_spent and all(failure.name in self._suite.driver.tests for failure in step.failures):
             errors = [line for line in step.output.text.split("\n") if "error:" in line.lower()]
             why = errors[-1] if errors else step.output.last_line
             step.failures.append(_Failure(f"pytest could not start: {why.removeprefix('__main__.py: ')}"))
