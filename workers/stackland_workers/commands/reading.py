@@ -71,12 +71,8 @@ def handle_commands(job: JobContext) -> datetime | None:
             except (GitError, GitHubError) as error:
                 # The names that the bot knows still get their answers. Other mentions have to wait.
                 failure = error
-                _give_up_on_old(
-                    workspace.db,
-                    workspace.github,
-                    [i for i in waiting if not command_in(repo, i.post)],
-                    error,
-                )
+                unknown = [item for item in waiting if not command_in(repo, item.post)]
+                _give_up_on_old(workspace.db, workspace.github, unknown, error)
                 waiting = [item for item in waiting if command_in(repo, item.post)]
             repo = workspace.repo
         batch = _next_batch(waiting)

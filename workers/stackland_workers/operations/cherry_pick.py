@@ -15,7 +15,7 @@ from stackland.core.repos.history import Standing
 from stackland.core.repos.pulls import Pull
 from stackland.core.repos.trailers import reverted
 from stackland.core.stacks.landed_stacks import defined_by, used_by
-from stackland.core.text.markdown import code, codes, listing, mention, pull_list
+from stackland.core.text.markdown import code, listing, mention, pull_list
 from stackland.git.culprit import touching
 from stackland.git.replay import build
 from stackland.git.undoing import find_commit, takes_back
@@ -215,7 +215,7 @@ class _Picker:
     def _conflict(self, stack: Sequence[Landed], conflict: Conflict) -> Refusal:
         landed, picked = stack[conflict.index], {each.commit.sha for each in stack}
         needed = "" if landed is self.own else f", which #{self.own.number} needs,"
-        reason = f"#{landed.number}{needed} conflicts with {self._branch} in {codes(conflict.paths, 20)}."
+        reason = f"#{landed.number}{needed} conflicts with {self._branch} in {conflict.where}."
         before = self._changes[landed.number].base
         shas = touching(self._mirror, self._fork, before, conflict.paths)
         lacking = [self._mirror.commit(sha) for sha in shas if sha not in picked and not self._has(sha)]

@@ -13,7 +13,7 @@ from stackland.core.outbox.writes import Retarget
 from stackland.core.repos.commits import Change, Conflict, EmptyPick, Pick
 from stackland.core.repos.pulls import Pull, Repo
 from stackland.core.stacks.layers import folder_of
-from stackland.core.text.markdown import branch_word, code, codes, shell_block
+from stackland.core.text.markdown import branch_word, code, shell_block
 from stackland.git.mirror import Mirror
 from stackland.git.pushing import PushStatus
 from stackland.git.replay import build, same_change
@@ -136,10 +136,8 @@ def _plan_plain(
         raise Refusal(f"#{pull.number} has over {MOST_COMMITS} commits, or none in common with its base.")
     if base == target:
         return Plan({}, note=f"#{pull.number} is on top of {code(name)} already.")
-    whole, note = (
-        without_parents(context.git, context.names, target, pull.number, Change(base, pull.head)),
-        "",
-    )
+    whole = without_parents(context.git, context.names, target, pull.number, Change(base, pull.head))
+    note = ""
     kept = {commit.sha for commit in mirror.commits_between(whole.base, pull.head, MOST_COMMITS)}
     count, listed = sum(len(c.parents) == 1 for c in listed), [c for c in listed if c.sha in kept]
     own = [commit for commit in listed if len(commit.parents) == 1]
@@ -153,7 +151,7 @@ def _plan_plain(
     elif dropped := count - len(mirror.commits_between(target, tip, MOST_COMMITS)):
         note = f" {code(name)} has {dropped} of its commits already, so those were dropped."
     if conflict:
-        reason = f"#{pull.number} conflicts with {code(name)} in {codes(conflict.paths, 20)}."
+        reason = f"#{pull.number} conflicts with {code(name)} in {conflict.where}."
         raise Refusal(
             reason, "Nothing was pushed. Rebase it yourself:", _by_hand(context.address, pull, name)
         )

@@ -15,7 +15,7 @@ from stackland.core.stacks.layers import (
     layer_blockers,
     target_in_doubt,
 )
-from stackland.core.text.markdown import branch_word, code, codes, pull_list
+from stackland.core.text.markdown import branch_word, code, pull_list
 from stackland.git.commit_format import format_commit
 from stackland.git.replay import build
 from stackland_workers.operations.context import OperationContext
@@ -61,7 +61,7 @@ def plan_restack(context: OperationContext, pull: Pull, name: str, target: str, 
         number = numbers[stopped.index]
         reason = f"{code(name)} has the change of #{number} already."
         if isinstance(stopped, Conflict):
-            reason = f"#{number} conflicts with {code(name)} in {codes(stopped.paths, 20)}."
+            reason = f"#{number} conflicts with {code(name)} in {stopped.where}."
         commands = (
             f"ghstack checkout {context.address.pull_url(numbers[-1])}",
             f"git pull --rebase origin {branch_word(name)}",

@@ -11,7 +11,7 @@ from stackland.core.outbox.writes import MERGED_LABEL, REVERTED_LABELS, Label, P
 from stackland.core.repos.commits import Change, Conflict, EmptyPick, Pick
 from stackland.core.repos.pulls import Pull
 from stackland.core.repos.trailers import reverted
-from stackland.core.text.markdown import code, codes, mention, pull_list
+from stackland.core.text.markdown import code, mention, pull_list
 from stackland.git.culprit import conflict_culprit
 from stackland.git.replay import build
 from stackland.git.undoing import left_of
@@ -132,7 +132,7 @@ def _obstacle(
     if isinstance(stopped, EmptyPick):
         reason = f"Reverting {which} would change nothing: a later commit has undone it."
         return Refusal(reason, "If more is left to undo, open a pull request that does it.")
-    reason = f"Reverting {which} conflicts in {codes(stopped.paths, 20)}."
+    reason = f"Reverting {which} conflicts in {stopped.where}."
     if culprit := conflict_culprit(context.mirror, landings.tip, picks, stopped):
         reason += f" The obstacle is {culprit.sha} ({code(culprit.subject, 120)})."
     return Refusal(reason, "Revert the later change first, or resolve the conflict in a pull request.")

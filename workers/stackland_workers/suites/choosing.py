@@ -10,8 +10,9 @@ from stackland.core.repos.commits import Change
 from stackland.core.repos.pulls import PullSummary
 from stackland.core.stacks.layers import MAX_STACK, ghstack_folder
 from stackland.core.suites import text
-from stackland.core.suites.coverage import Member, is_concerned, tested_at
-from stackland.core.suites.runs import RunState, SuiteRun, Target
+from stackland.core.suites.choice import NO_SUCH_SUITE, CancelRun, Step, asked_for, review
+from stackland.core.suites.coverage import Member, tested_at
+from stackland.core.suites.runs import SuiteRun, Target
 from stackland.core.text.markdown import mention
 from stackland.store.merge import requests
 from stackland.store.repos import pulls
@@ -130,7 +131,7 @@ class _Choice:
         }
 
     def drop(self, pull: PullSummary) -> None:
-        why = "The trunk has no such suite any more." if pull.open else f"#{pull.number} was closed."
+        why = NO_SUCH_SUITE if pull.open else f"#{pull.number} was closed."
         for run in self._live:
             if run.pull == pull.number:
                 self._life.cancel(run, why)
@@ -152,19 +153,22 @@ class _Choice:
                     self._life.cover(item.target, suite, place)
 
     def _review(self, run: SuiteRun, target: Target, places: Mapping[str, int | None]) -> None:
-        tx, life = self._tx, self._life
-        if run.suite.name not in places:
-            life.cancel(run, "The trunk has no such suite any more.")
-        elif run.sha != target.sha:
-            taken = run.suite.name in suite_runs.latest(tx, run.repo_id, run.pull, target.sha)
-            if (run.tree, run.base) == (target.tree, target.base) and not run.from_fork and not taken:
-                life.move(run, target.sha)
-            else:
-                life.cancel(run, f"{target.sha} was pushed after it.")
-        elif places[run.suite.name] is None and not run.asked and not self._members[target.pull or 0].named:
-            life.cancel(run, "Its label was removed.")
-        elif run.state is RunState.HELD and suite_runs.is_accepted(tx, run.repo_id, run.sha):
-            life.release(run)
+        tx, pushed = self._tx, run.sha != target.sha
+        match review(
+            run,
+            target,
+            places,
+            named_by_merge=self._members[target.pull or 0].named,
+            head_has_run=pushed
+            and run.suite.name in suite_runs.latest(tx, run.repo_id, run.pull, target.sha),
+            accepted=suite_runs.is_accepted(tx, run.repo_id, run.sha),
+        ):
+            case CancelRun(reason):
+                self._life.cancel(run, reason)
+            case Step.MOVE:
+                self._life.move(run, target.sha)
+            case Step.RELEASE:
+                self._life.release(run)
 
     def answer(self, pull: PullSummary, asks: Mapping[int, Ask]) -> None:
         for ask_id, ask in asks.items():
@@ -187,12 +191,6 @@ class _Choice:
                 f"{who}, nothing was started, because {pull.head} may have been pushed after the command. "
                 "Look at it, and comment again."
             )
-        member, members = self._members[pull.number], list(self._members.values())
-        suites = [
-            suite
-            for suite in self._suites
-            if (suite.name == ask.suite if ask.suite else is_concerned(suite, member, members))
-            or (not ask.suite and tested_at(suite, member, members) == pull.number)
-        ]
+        suites = asked_for(ask.suite, self._suites, self._members[pull.number], list(self._members.values()))
         runs = [self._life.ensure(item.target, suite, asked=True) for suite in suites]
         return text.answer(ask.author, runs, [suite.name for suite in self._suites])
