@@ -22,8 +22,8 @@ from stackland.store.checks import checks
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
 from stackland.store.jobs import deliveries
+from stackland_workers.repos.events import UNUSABLE, gate_topics
 from stackland_workers.repos.transaction import RepoTx
-from stackland_workers.sync.ingest import UNUSABLE, gate_topics
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from stackland import log_setup
@@ -14,7 +13,6 @@ from stackland.github.events import Event, parse_event, read_json
 from stackland.store import operations, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
-from stackland.store.db import changes
 from stackland.store.db.database import Job, JobKind, Tx
 from stackland.store.jobs import deliveries, jobs
 from stackland.store.jobs.deliveries import Delivery
@@ -26,6 +24,7 @@ from stackland.store.suites import suite_runs
 from stackland.store.triage import evidence
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.labels.wake import wake_labeller, wake_tags
+from stackland_workers.repos.events import UNUSABLE, gate_topics
 from stackland_workers.sync.ci_issues import note_sevs
 
 log = logging.getLogger(__name__)
@@ -61,9 +60,6 @@ def _yields_to_a_burst(job: JobContext) -> bool:
         return tx.now - (deliveries.waiting_since(tx) or tx.now) < deliveries.LONGEST_UNREAD
 
 
-UNUSABLE = (KeyError, TypeError, ValueError, AttributeError, OverflowError, *deliveries.BAD_VALUE)
-
-
 def _process(job: JobContext, batch: list[Delivery]) -> None:
     if not batch:
         return
@@ -91,18 +87,6 @@ def _process_alone(job: JobContext, delivery: Delivery) -> None:
             log.warning("Delivery %s (%s) could not be used: %r", delivery.guid, delivery.event, error)
         with job.write() as tx:
             deliveries.mark_processed(tx, [delivery.guid], error=repr(error))
-
-
-def gate_topics(event: Event) -> Iterator[str]:
-    """What it may have changed for the worse, apart from checks and commands. An approval closes no gate."""
-    if event.repo is None:
-        return
-    if event.pull and event.pull_may_differ and not event.approval:
-        yield changes.gates(event.repo.id, event.pull.number)
-    if event.pushed_branch:
-        yield changes.branch(event.repo.id, event.pushed_branch)
-    if event.freezes:
-        yield changes.freeze(event.repo.id)
 
 
 def _apply(tx: Tx, event: Event) -> None:
