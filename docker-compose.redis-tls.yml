@@ -1,4 +1,4 @@
-# Opens Redis, with TLS, to runners on other machines. They sign in as `runner`: see docs/operating.md.
+# Opens Redis, with TLS, to runners on other machines. They sign in as `runner`: see docs/operator/compose.md.
 
 services:
   redis:

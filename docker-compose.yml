@@ -1,4 +1,4 @@
-# The scaled set-up on one machine. Its settings are in .env: see docs/operating.md.
+# The scaled set-up on one machine. Its settings are in .env: see docs/operator/compose.md.
 
 x-confined: &confined
   user: "10001:10001"

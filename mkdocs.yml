@@ -10,3 +10,64 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+
+nav:
+  - Home: index.md
+  - Contributors:
+      - contributor/merging.md
+      - contributor/stacks.md
+      - contributor/failures.md
+      - contributor/status-site.md
+      - contributor/rebasing.md
+      - contributor/reverting.md
+      - contributor/cherry-picking.md
+  - Maintainers:
+      - maintainer/configuration.md
+      - maintainer/approvals.md
+      - maintainer/queue.md
+      - maintainer/suites.md
+      - maintainer/flaky-tests.md
+      - maintainer/labels.md
+      - maintainer/branches.md
+      - maintainer/from-pytorchbot.md
+  - Operators:
+      - operator/installing.md
+      - operator/dry-run.md
+      - operator/compose.md
+      - operator/runners.md
+      - operator/runner-tokens.md
+      - operator/sign-in.md
+      - operator/signing.md
+      - operator/backups.md
+      - operator/monitoring.md
+  - Reference:
+      - glossary.md
+      - reference/commands.md
+      - reference/cli.md
+      - reference/settings.md
+      - reference/config.md
+      - reference/config-files.md
+      - reference/gates.md
+      - reference/branch-rules.md
+      - reference/commit-messages.md
+      - reference/operations.md
+      - reference/queue.md
+      - reference/verdicts.md
+      - reference/logs.md
+      - reference/suites.md
+      - reference/isolation.md
+      - reference/runners.md
+      - reference/github-app.md
+      - reference/status-site.md
+      - reference/limits.md
+      - reference/sandbox.md
+  - How it works:
+      - how-it-works/guarantees.md
+      - how-it-works/design.md
+      - how-it-works/threat-model.md
+      - how-it-works/queue-planner.md
+      - how-it-works/faults.md
+      - how-it-works/benchmarks.md
+      - how-it-works/benchmarks-queue.md
+      - how-it-works/benchmarks-suites.md
+      - how-it-works/benchmarks-scale.md

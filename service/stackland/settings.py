@@ -1,4 +1,7 @@
-"""Settings, from `STACKLAND_*` variables or a `.env` file."""
+"""Settings, from `STACKLAND_*` variables or a `.env` file.
+
+The text under each field is its entry in the manual: run `make reference` after changing one.
+"""
 
 import io
 import os
@@ -22,7 +25,6 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from stackland.core.text.encoding import decode
 from stackland.destinations import Destination, parse_destination
 
 EMBEDDED_BROKER = "memory://"
@@ -141,39 +143,65 @@ class RunnerOptions(BaseSettings):
         env_prefix=_PREFIX,
         env_ignore_empty=True,
         extra="ignore",
+        use_attribute_docstrings=True,
     )
 
     log_format: Literal["text", "json"] = "text"
+    """The format of the log, which goes to standard error."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe messages that are logged."""
     broker_ca_file: FilePath | None = None
-    # A worker or a runner touches it while all is well.
+    """A PEM file that vouches for Redis's certificate, besides the machine's own authorities."""
     health_file: Annotated[Path, AfterValidator(_in_a_folder)] | None = None
+    """A file that a worker or a runner touches every few seconds while all is well."""
 
     allow_unisolated: bool = False
+    """Runs shards where isolation does not work, except for forks. A shard can then read the token."""
     runner_name: Annotated[str, AfterValidator(_runner_name)] | None = None
+    """Up to 63 letters, digits, `.`, `_` and `-`. The default is the host's name, followed by the GPUs if
+    they are limited: `box-gpu0-1`. When a second process takes a name, the first one stops."""
     runner_dir: Path | None = None
+    """The folder for checkouts and caches, by default `stackland-runners/NAME`. It starts empty, and you may
+    delete it while the runner is stopped."""
     runner_gpus: Annotated[tuple[NonNegativeInt, ...] | None, NoDecode, BeforeValidator(_gpu_indices)] = None
+    """The GPUs to use, as `nvidia-smi`'s indices, or `none`. The default is all that are visible."""
     runner_cpu_slots: int | None = Field(default=None, ge=0, le=1024)
+    """How many shards without GPUs run at once. The default is a quarter of the cores, and at least 2."""
     runner_mounts: Annotated[
         tuple[Path, ...], NoDecode, BeforeValidator(_items), AfterValidator(_mounts)
     ] = ()
+    """Paths that shards may read, separated by commas. Code from a fork can read them too."""
     runner_memory_mb: int | None = Field(default=None, gt=0)
+    """The memory of each shard. The default is three quarters of the machine's."""
     runner_total_memory_mb: int | None = Field(default=None, gt=0)
+    """The memory of all shards together. The default is nine tenths of the machine's."""
     runner_disk_mb: int | None = Field(default=None, gt=0, le=2**40)
+    """The size of each shard's files, checkout included. The default is 65536, or half the volume if that is
+    less."""
     runner_processes: int | None = Field(default=None, ge=16, le=2**22)
+    """The processes and threads of each shard. The default is 256 for each of its cores and at least 4096,
+    but no more than two fifths of what the machine allows."""
     runner_setup_hosts: Annotated[
         tuple[Destination, ...], NoDecode, BeforeValidator(_destinations), BeforeValidator(_items)
     ] = ()
+    """Private hosts that a suite's `setup` may reach, separated by commas."""
     runner_shm_mb: int = Field(default=4096, gt=0)
+    """The size of each shard's `/dev/shm`."""
     runner_output_mb: int = Field(default=64, gt=0)
+    """How much output each shard may print."""
     runner_cache_mb: int = Field(default=10240, ge=0)
+    """The size of all saved caches together. Each running shard also has a copy of one."""
 
 
 class RunnerSettings(RunnerOptions):
     broker_url: BrokerUrl
+    """The address of the service's Redis: `redis://…`, or `rediss://…` for TLS."""
     service_url: Url
+    """The address of the service. Use HTTPS between machines, since the token and the code travel there."""
     runner_token: Token
+    """The token that `stackland runner-token create` printed for this runner, or the shared one."""
     service_ca_file: FilePath | None = None
+    """A PEM file that vouches for the service's certificate, if a private authority issued it."""
 
     # The service's own. A runner on its machine reads them only to hide them from shards.
     data_dir: Path = Path("stackland-data")
@@ -189,7 +217,9 @@ class DatabaseSettings(RunnerOptions):
     """All that `stackland migrate` needs."""
 
     data_dir: Path = Path("stackland-data")
+    """The folder for the SQLite database and the git mirrors. The mirrors are only a cache."""
     database_url: SecretStr | None = None
+    """A `postgresql://…` address. Without it, the database is SQLite in the data folder."""
 
     @property
     def database(self) -> str:
@@ -215,42 +245,73 @@ def api_url_of(github_url: str) -> str:
 
 class Settings(DatabaseSettings):
     webhook_secret: Annotated[SecretStr, AfterValidator(_not_blank)]
+    """The App's webhook secret."""
     app_id: int = Field(gt=0)
+    """The App's id."""
     private_key: SecretStr | None = None
+    """The App's key as PEM text. Set either this or `STACKLAND_PRIVATE_KEY_FILE`."""
     private_key_file: FilePath | None = None
-    signing_key: Annotated[SecretStr, AfterValidator(_signing_key)] | None = None  # its text, or its path
+    """The path of the App's key."""
+    signing_key: Annotated[SecretStr, AfterValidator(_signing_key)] | None = None
+    """The SSH private key that signs the bot's commits, or its path. Keep it as secret as the App's key."""
     committer_email: Annotated[str, AfterValidator(_email)] | None = None
+    """The committer's address, by default the App's. GitHub verifies signatures against its account."""
     client_id: str | None = None
+    """The App's client id, which lets people sign in to see private repositories."""
     client_secret: Annotated[SecretStr, AfterValidator(_not_blank)] | None = None
+    """The App's client secret, which sign-in needs too."""
 
     github_url: Url = "https://github.com"
-    browser_url: Url = Field(default="", validate_default=False)  # GitHub, as people's browsers reach it
+    """The address of GitHub. Set it for GitHub Enterprise."""
+    browser_url: Url = Field(default="", validate_default=False)
+    """GitHub's address in the pages' links and for sign-in, if browsers reach it by another one."""
     github_api_url: Url | None = None
+    """The address of the REST API. By default it follows from `STACKLAND_GITHUB_URL`."""
     github_ca_file: FilePath | None = None
+    """The certificate authorities that the API client and git trust, in place of the public ones."""
 
     broker_url: BrokerUrl = SecretStr(f"{EMBEDDED_BROKER}localhost")
+    """`redis://…`, or `rediss://…` for TLS. Without it, `stackland serve` runs the workers itself."""
 
     host: str = "127.0.0.1"
+    """The address on which the web process listens."""
     port: int = Field(default=8000, ge=1, le=65535)
+    """The port on which the web process listens."""
     public_url: Url | None = None
+    """The address of the status site. Replies link to it, and sign-in needs it."""
 
     dry_run: bool = False
+    """Makes the bot decide and show everything, but write nothing to GitHub."""
     resync_seconds: float = Field(default=60, gt=0)
+    """How often the bot looks for commands whose webhook was lost."""
     recheck_seconds: float = Field(default=120, gt=0)
+    """How soon a waiting request is evaluated without a webhook. A long wait stretches this eightfold at
+    most."""
     lease_seconds: float = Field(default=30, ge=1, le=3600)
+    """How long a dead or stalled worker keeps its jobs, and on PostgreSQL its open transaction."""
     commands_per_hour: int = Field(default=30, gt=0)
+    """How many commands one person may give in an hour. A writer may give four times as many."""
     writes_per_minute: int = Field(default=80, gt=0)
+    """How many comments, labels, reactions and check runs the bot writes in a minute, per installation."""
     writes_per_hour: int = Field(default=500, gt=0)
+    """How many of those writes it makes in an hour."""
 
     runner_token: Token | None = None
+    """A token for all repositories, shared by the runners that have none of their own."""
     local_runner: bool = True
+    """Whether the embedded set-up has a runner of its own."""
 
     shutdown_seconds: float = Field(default=25, ge=0, le=3600)
+    """How long running jobs get to finish their step after SIGTERM."""
     # GitHub can redeliver for three days, and passes and flakes count as evidence for seven.
     keep_deliveries_days: int = Field(default=7, ge=3, le=36500)
+    """How long processed webhooks are kept."""
     keep_logs_days: int = Field(default=30, ge=7, le=36500)
+    """How long shards' logs and sent writes are kept."""
     keep_results_days: int = Field(default=90, ge=14, le=36500)
+    """How long runs, check results and the queue's candidates are kept."""
     keep_history_days: int = Field(default=365, ge=14, le=36500)
+    """How long timelines and finished operations are kept."""
 
     @model_validator(mode="after")
     def _has_one_key(self) -> Self:
@@ -341,7 +402,7 @@ def _load(kind: type[_Loaded], flags: dict[str, Any]) -> _Loaded:
 def read_env_file(path: Path) -> dict[str, str]:
     """A line that cannot be read is an error, since skipping it would quietly use a default."""
     try:
-        text = decode(path.read_bytes()) if path.is_file() else ""
+        text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise SettingsError(f"{path} cannot be read: {cause}") from None

@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md ends in a quick, clear refusal."""
+"""Each limit of docs/reference/limits.md ends in a quick, clear refusal."""
 
 import pygit2
 import pytest
