@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from stackland.core.checks.reports import Check
-from stackland.core.commands.parsing import Merge, Mistake, parse_command
+from stackland.core.commands.model import Merge, Mistake
+from stackland.core.commands.parsing import parse_command
 from stackland.core.config import BotConfig
 from stackland.core.config.bot import QueueConfig
 from stackland.core.merge.gates.queue import Needs

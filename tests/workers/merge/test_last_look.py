@@ -3,6 +3,7 @@
 import pytest
 
 from stackland.store.jobs import deliveries
+from stackland.store.status import gauges
 from stackland_workers.merge import advancing
 from stackland_workers.queue import confirming
 from tests.support.bot import wait_until
@@ -37,7 +38,7 @@ def after_next(world, monkeypatch):
 
         def backlog():
             with world.runtime.database.read() as tx:
-                return deliveries.backlog(tx)
+                return gauges.backlogs(tx)["deliveries"].size
 
         def wrapper(*args):
             result = real(*args)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.commands.parsing import Mistake
+from stackland.core.commands.model import Mistake
 from stackland.core.commands.usage import COMMANDS
 from stackland.core.config import Problem
 from stackland.core.merge.requests import Landing, Request, RequestState
