@@ -1,9 +1,9 @@
 BIN := .venv/bin
 
-.PHONY: help setup demo demo-torch test test-scaled lint format bench bench-queue bench-scale torch lock
+.PHONY: help setup demo demo-torch test test-quick test-scaled lint format docs reference bench bench-queue bench-scale torch lock
 
 help: ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Create .venv, or update it when the lock file has changed
 	@sh scripts/setup.sh
@@ -16,6 +16,9 @@ demo-torch: torch ## The demo with torch.compile, DTensor and FSDP suites; insta
 
 test: setup ## Run the tests (ARGS go to pytest)
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+test-quick: setup ## Run the core's tests and the main scenarios, in under a minute
+	$(BIN)/pytest --numprocesses auto --dist worksteal @tests/quick.txt $(ARGS)
 
 test-scaled: setup ## Run every scenario on PostgreSQL and Redis
 	$(BIN)/pytest --numprocesses auto --dist worksteal --scaled tests/workers --ignore tests/workers/runner $(ARGS)
@@ -30,6 +33,12 @@ lint: setup ## Check style, types and the direction of imports
 format: setup ## Fix what ruff can
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: setup ## Build the manual in .cache/site; a dangling link is an error
+	$(BIN)/mkdocs build --strict
+
+reference: setup ## Regenerate the manual's tables of commands, settings and config keys
+	$(BIN)/python scripts/reference.py
 
 bench: setup ## Measure start-up, summaries, commands, the site and landing (ARGS go to bench/landing.py)
 	$(BIN)/python bench/startup.py

@@ -15,6 +15,13 @@ from tests.support.servers import fresh_database, stoppable_postgres
 from tests.support.suites import TOKEN, real_runner
 from tests.support.world import BOT, World
 
+_UNMARKED_LIVE = (
+    "test_stalls.py",
+    "test_an_event_during_the_evaluation",
+    "test_a_freeze_that_begins_while",
+    "test_a_request_outlives_the_landing_of_its_lower",
+)
+
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
@@ -46,12 +53,13 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
-def world_without_bot(tmp_path, memory_path, clock, caplog, set_up):
+def world_without_bot(request, tmp_path, memory_path, clock, caplog, set_up):
     """After every test: GitHub's contract was kept, the bot logged no error, and no token got out."""
     caplog.set_level(logging.INFO, "stackland_workers")
     with Sandbox(memory_path / "sandbox", clock=clock, record=True) as sandbox:
         world = World(sandbox, clock, tmp_path, clones=memory_path)
-        world.set_up = set_up
+        world.set_up, world.live = set_up, bool(request.node.get_closest_marker("live"))
+        world.live |= any(name in request.node.nodeid for name in _UNMARKED_LIVE)
         try:
             world.seed()
             yield world

@@ -127,7 +127,7 @@ class Checkout:
         self.directory.mkdir(parents=True, exist_ok=True)
         self.home.mkdir(exist_ok=True)
         self._write_home(info["web_url"].removeprefix("https://"), token)
-        self.git("clone", "--quiet", self.url, ".")
+        self._clone()
         # ghstack prefers the nearest file in the working directory or above it to the one in HOME.
         (self.directory / ".ghstackrc").symlink_to(self.home / ".ghstackrc")
         (self.directory / ".git/info").mkdir(exist_ok=True)
@@ -140,8 +140,8 @@ class Checkout:
     def ghstack(self, *args: str) -> str:
         return self._run(sys.executable, "-m", "ghstack", *args)
 
-    def commit(self, files: Mapping[str, str | bytes | None], message: str) -> str:
-        """Writes the files, deleting those given as None, and commits all that changed. Returns the SHA."""
+    def write(self, files: Mapping[str, str | bytes | None]) -> None:
+        """Deletes those given as None."""
         for name, content in files.items():
             path = self.directory / name
             if content is None:
@@ -149,6 +149,10 @@ class Checkout:
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def commit(self, files: Mapping[str, str | bytes | None], message: str) -> str:
+        """Writes the files, and commits all that changed. Returns the SHA."""
+        self.write(files)
         self.git("add", "--all")
         self.git("commit", "--quiet", "--allow-empty", "--message", message)
         return self.git("rev-parse", "HEAD")
@@ -160,6 +164,9 @@ class Checkout:
         trunks = ("--exclude=origin/gh/*", "--remotes")
         messages = self.git("log", "--reverse", "--format=%B%x00", "HEAD", "--not", *trunks)
         return [int(found[-1]) for text in messages.split("\0") if (found := _PULL_TRAILER.findall(text))]
+
+    def _clone(self) -> None:
+        self.git("clone", "--quiet", self.url, ".")
 
     def _write_home(self, host: str, token: str) -> None:
         (self.home / ".gitconfig").write_text(

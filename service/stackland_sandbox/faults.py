@@ -106,6 +106,11 @@ class Faults:
             for faults in self._armed.values():
                 faults.clear()
 
+    def affect_pushes(self) -> bool:
+        with self._lock:
+            armed = any(fault.times > 0 for fault in self._armed["push"])
+        return armed or any((self.push_rejection is not None, self.push_callback, self.push_watcher))
+
     def lags(self, repo: str) -> bool:
         return repo.lower() in self._lagging
 

@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 from stackland_sandbox import keys
 from stackland_sandbox.auth import Caller, Credentials
-from stackland_sandbox.behaviour import actions, pulls, repos
+from stackland_sandbox.behaviour import actions, protection, pulls, pushes, repos
 from stackland_sandbox.faults import Faults
+from stackland_sandbox.gitstore import is_valid_ref
 from stackland_sandbox.hub import APP_ID, Hub
 from stackland_sandbox.oauth import OAuth
 from stackland_sandbox.ports import bind, reserved_port
-from stackland_sandbox.state import ROLES, CheckRun, Json, Repo, WorkflowRun, node_id
+from stackland_sandbox.state import HEADS, ROLES, ZERO, CheckRun, Json, Repo, WorkflowRun, node_id
 from stackland_sandbox.transport.listener import Application, Listener
 from stackland_sandbox.transport.messages import Call, Exchange, Record
 from stackland_sandbox.transport.pages import Pages
@@ -217,6 +218,26 @@ class Sandbox:
     def git_dir(self, repo: str) -> Path:
         with self._hub.lock:
             return self._repo(repo).git.path
+
+    def fast_forward(self, repo: str, token: str, branch: str, sha: str) -> bool:
+        """A push without git's processes, of a commit that is in `git_dir` already.
+
+        Returns False, and does nothing, if that push might be refused or meet a fault.
+        """
+        hub, found, ref = self._hub, self._repo(repo), HEADS + branch
+        with found.git.push_lock, hub.lock:
+            caller = self._credentials.identify(f"Bearer {token}")
+            before = found.git.ref(ref) or ZERO
+            if (
+                self.faults.affect_pushes()
+                or not caller.may(found, "contents:write", "write")
+                or not is_valid_ref(ref)
+                or (found.git.clashes(ref) if before == ZERO else not found.git.contains(sha, before))
+                or protection.refuse_update(hub, found, caller.actor, ref, before, sha, forced=False)
+            ):
+                return False
+            pushes.move_ref(hub, found, caller.actor, ref, sha)
+            return True
 
     def start_workflow_run(self, repo: str, sha: str, workflow: str, *, event: str = "pull_request") -> int:
         with self._hub.lock:

@@ -45,6 +45,8 @@ class Webhooks:
 
     def __init__(self, url: str, secret: str, app_id: int, *, keep: int | None) -> None:
         self.form_encoded = False
+        # Takes each webhook and its JSON in place of the server at the URL, and returns a status.
+        self.receiver: Callable[[Webhook, bytes], int] | None = None
         self.clock: Callable[[], datetime] = partial(datetime.now, UTC)
         self._wanted: Callable[[str], bool] = lambda event: True
         self.struck: Counter[str] = Counter()  # how many were dropped, repeated and reordered
@@ -199,6 +201,8 @@ class Webhooks:
             body, content_type = urlencode({"payload": body}).encode(), "application/x-www-form-urlencoded"
         if len(body) > _MAX_BYTES:
             return None
+        if (receiver := self.receiver) and not self.form_encoded:
+            return receiver(webhook, body)
         headers = {
             "Accept": "*/*",
             "Content-Type": content_type,

@@ -1,4 +1,4 @@
-"""Backs up and restores the bot's database, as docs/operating.md tells."""
+"""Backs up and restores the bot's database, as docs/operator/backups.md tells."""
 
 import shutil
 import sqlite3

@@ -73,12 +73,16 @@ class _CompiledStatements(LRUCache):
 _COMPILED = _CompiledStatements(2000)
 
 
+def share_compiled_statements(database):
+    database.engine.update_execution_options(compiled_cache=_COMPILED)
+
+
 @contextmanager
 def bot_in_process(settings, clock):
     with ExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         runtime = stack.enter_context(assemble(settings, clock))
-        runtime.database.engine.update_execution_options(compiled_cache=_COMPILED)
+        share_compiled_statements(runtime.database)
         stack.enter_context(
             serving(create_app(settings, runtime.database, RunnerEndpoints(runtime)), listener)
         )

@@ -1,7 +1,6 @@
 """The real ghstack, forked from a process that has imported it, which saves 0.4 s a run."""
 
 import atexit
-import base64
 import json
 import os
 import shlex
@@ -12,40 +11,31 @@ import tempfile
 import threading
 from pathlib import Path
 
-from stackland_sandbox.actors import Checkout, CommandError
+from stackland_sandbox.actors import CommandError
 
 _turn = threading.Lock()
 # By the certificate that they trust, since aiohttp reads it as it is imported.
 _servers = {}
 
 
-class QuickCheckout(Checkout):
-    def _write_home(self, host, token):
-        """Git sends the token unasked, which saves a 401 and six processes a push, and copies no hooks."""
-        super()._write_home(host, token)
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        with (self.home / ".gitconfig").open("a") as config:
-            config.write(f'[http "https://{host}"]\nextraHeader = Authorization: Basic {credentials}\n')
-            config.write("[init]\ntemplateDir =\n")
-
-    def ghstack(self, *args):
-        with _turn, tempfile.TemporaryDirectory() as folder:
-            outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-            trusted = Path(self.env["SSL_CERT_FILE"]).read_bytes()
-            if trusted not in _servers:
-                _servers[trusted] = _start(self.env)
-            server = _servers[trusted]
-            request = [args, str(self.directory), self.env, [str(path) for path in outputs]]
-            try:
-                print(json.dumps(request), file=server.stdin, flush=True)
-                status = int(server.stdout.readline())
-            except BaseException:  # such as a test's timeout: the next run must not read this one's answer
-                _stop(_servers.pop(trusted))
-                raise
-            stdout, stderr = (path.read_text(errors="replace") for path in outputs)
-        if status:
-            raise CommandError(f"ghstack {shlex.join(args)} exited with {status}:\n{stdout}{stderr}")
-        return stdout.removesuffix("\n")
+def run_ghstack(args, directory, env):
+    with _turn, tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
+        trusted = Path(env["SSL_CERT_FILE"]).read_bytes()
+        if trusted not in _servers:
+            _servers[trusted] = _start(env)
+        server = _servers[trusted]
+        request = [args, str(directory), env, [str(path) for path in outputs]]
+        try:
+            print(json.dumps(request), file=server.stdin, flush=True)
+            status = int(server.stdout.readline())
+        except BaseException:  # such as a test's timeout: the next run must not read this one's answer
+            _stop(_servers.pop(trusted))
+            raise
+        stdout, stderr = (path.read_text(errors="replace") for path in outputs)
+    if status:
+        raise CommandError(f"ghstack {shlex.join(args)} exited with {status}:\n{stdout}{stderr}")
+    return stdout.removesuffix("\n")
 
 
 def _start(env):

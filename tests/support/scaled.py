@@ -1,6 +1,6 @@
 """A pytest plugin that puts the bot of the `world` fixture on PostgreSQL and Redis.
 
-A test marked `also_scaled` runs in both set-ups. With `--scaled`, every test runs in the scaled one alone.
+That takes `--scaled`. CI passes it for the scenarios marked `also_scaled`, which depend on the database.
 """
 
 from contextlib import closing
@@ -16,15 +16,6 @@ from tests.support.servers import execute, fresh_database, stoppable_redis
 
 def pytest_addoption(parser):
     parser.addoption("--scaled", action="store_true", help="run the scenarios on PostgreSQL and Redis")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "also_scaled: runs embedded, and on PostgreSQL and Redis")
-
-
-def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("also_scaled") and not metafunc.config.getoption("scaled"):
-        metafunc.parametrize("set_up", ["embedded", "scaled"], indirect=True)
 
 
 @pytest.fixture

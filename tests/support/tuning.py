@@ -10,8 +10,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fastapi import routing
-from fastapi.dependencies import utils as dependencies
 
 MEMORY = Path("/dev/shm")
 # Started last, one of these would keep a single core busy after everything else has ended.
@@ -22,17 +20,6 @@ _FAILED = pytest.StashKey[bool]()
 gc.set_threshold(50_000)
 # Many container images turn this off. Every worker and every process under test then compiles the project.
 sys.dont_write_bytecode = False
-
-
-def pytest_configure():
-    """Every scenario builds the same routes, and FastAPI would compile each of their fields anew."""
-    analyze = functools.lru_cache(1024)(dependencies.analyze_param)
-
-    def analyze_once(*, path_param_names, **parameter):
-        return analyze(path_param_names=frozenset(path_param_names), **parameter)
-
-    dependencies.analyze_param = analyze_once
-    routing.create_model_field = functools.lru_cache(256)(routing.create_model_field)
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-import pygit2
 
 from stackland.store.jobs import jobs
 from stackland_sandbox.actors import Api
 from tests.support.bot import bot_in_process, settings_from, wait_for_running_jobs, wait_until
-from tests.support.forked_ghstack import QuickCheckout
+from tests.support.checkout import QuickCheckout
+from tests.support.stepped import run_due_jobs, stepped_bot
 
 BOT = "stackland[bot]"
 SUMMARY = "<!-- drci-comment-start -->"
@@ -26,13 +26,6 @@ def rule(name="everything", patterns=("*",), approved_by=("reviewer",), checks=(
         f"- name: {name}\n  patterns: {list(patterns)}\n"
         f"  approved_by: {list(approved_by)}\n  mandatory_checks_name: {list(checks)}\n"
     )
-
-
-def _same_main(clone, server):
-    """Whether a fetch would bring nothing, which takes six processes to find out."""
-    theirs = pygit2.Repository(server).references.get("refs/heads/main")
-    ours = pygit2.Repository(clone).references.get("refs/remotes/origin/main")
-    return ours is not None and theirs is not None and ours.target == theirs.target
 
 
 class PullRequest:
@@ -86,17 +79,15 @@ class PullRequest:
         """Adds a commit to the head branch, as an edit on the web does."""
         self.world.tick()
         branch = self.branch
-        self.checkout.git("fetch", "-q", "origin", branch)
-        self.checkout.git("switch", "-q", "--detach", "FETCH_HEAD")
+        self.checkout.switch_to(branch)
         self.checkout.commit(files, message)
-        self.checkout.git("push", "-q", "origin", f"HEAD:refs/heads/{branch}")
+        self.checkout.push(branch)
 
     def rebase(self):
         """For a plain pull request."""
         self.world.tick()
         branch = self.branch
-        self.checkout.git("fetch", "-q", "origin", branch)
-        self.checkout.git("switch", "-q", "--detach", "FETCH_HEAD")
+        self.checkout.switch_to(branch)
         self.checkout.git("pull", "-q", "--rebase", self.world.git_url, "main")
         self.checkout.git("push", "-q", "--force", "origin", f"HEAD:refs/heads/{branch}")
 
@@ -147,6 +138,7 @@ class World:
         self.tokens = dict(sandbox.info["tokens"])
         self.runtime = None
         self.set_up = {}
+        self.live = False
         self._apis, self._checkouts = {}, {}
         self._names = itertools.count(1)
         self._bot = ExitStack()
@@ -169,7 +161,11 @@ class World:
     def start_bot(self, **overrides):
         values = {"local_runner": False, **self.set_up, **overrides}
         settings = settings_from(self.sandbox.info["service_env"], **values)
-        self.runtime = self._bot.enter_context(bot_in_process(settings, self.clock))
+        if self.live or settings.local_runner or not settings.embedded:
+            bot = bot_in_process(settings, self.clock)
+        else:
+            bot = stepped_bot(settings, self.clock, self.sandbox.webhooks)
+        self.runtime = self._bot.enter_context(bot)
         self.settle()
 
     def stop_bot(self):
@@ -177,7 +173,7 @@ class World:
         self.runtime = None
 
     def settle(self):
-        """Waits until no webhook is on its way and no job is due or running."""
+        """Returns when no webhook is on its way and no job is due or running."""
 
         def quiet():
             raised = len(self.sandbox.webhooks.log)
@@ -191,9 +187,10 @@ class World:
 
         def pause():
             self.sandbox.webhooks.wait(1)
-            if not wait_for_running_jobs():
+            if not (run_due_jobs(self.sandbox.webhooks) or wait_for_running_jobs()):
                 time.sleep(0.02)
 
+        run_due_jobs(self.sandbox.webhooks)
         wait_until(quiet, "the bot to settle", pause=pause)
 
     def advance(self, **span):
@@ -234,7 +231,7 @@ class World:
         key = login, repo or self.repo
         if key not in self._checkouts:
             folder = self._clones / f"{login}-{key[1].replace('/', '-')}"
-            self._checkouts[key] = QuickCheckout(self.sandbox.info, login, self.tokens[login], folder, key[1])
+            self._checkouts[key] = QuickCheckout(self.sandbox, login, self.tokens[login], folder, key[1])
             self._date(self._checkouts[key])
         return self._checkouts[key]
 
@@ -252,26 +249,24 @@ class World:
     def seed(self):
         admin = self.checkout("admin")
         admin.commit({"README.md": "A project.\n", RULES: rule()}, "Start the project")
-        admin.git("push", "-q", "origin", "HEAD:refs/heads/main")
+        admin.push("main")
 
     def at_main(self, login="author", repo=None):
         self.tick()
         checkout = self.checkout(login, repo)
-        if not _same_main(checkout.directory / ".git", self.sandbox.git_dir(self.repo)):
-            checkout.git("fetch", "-q", self.git_url, "+main:refs/remotes/origin/main")
-        checkout.git("switch", "-q", "--detach", "origin/main")
+        checkout.switch_to("main", self.repo)
         return checkout
 
     def push_to_main(self, files, message="Change main"):
         admin = self.at_main("admin")
         sha = admin.commit(files, message)
-        admin.git("push", "-q", "origin", "HEAD:main")
+        admin.push("main")
         return sha
 
     def revert(self, sha):
         admin = self.at_main("admin")
         admin.git("revert", "--no-edit", sha)
-        admin.git("push", "-q", "origin", "HEAD:main")
+        admin.push("main")
         return self.main()
 
     def open_pull(
@@ -284,7 +279,7 @@ class World:
         branch = branch or f"topic-{next(self._names)}"
         title = title or f"Change {next(iter(files))}"
         checkout.commit(files, title)
-        checkout.git("push", "-q", "origin", f"HEAD:refs/heads/{branch}")
+        checkout.push(branch)
         head = f"{login}:{branch}" if fork else branch
         created = self.api(login).post("pulls", title=title, body=body, head=head, base=base, **fields)
         pull = PullRequest(self, created["number"], checkout)

@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
+
 from stackland.clock import system_clock
 from stackland.store.db.database import Database, Job, JobKind
 from stackland.store.jobs import jobs
@@ -32,6 +34,7 @@ def test_writers_that_wait_leave_connections_for_readers_and_renewals(postgres):
             assert len(jobs.ready(tx)) == crowd
 
 
+@pytest.mark.live
 def test_leases_are_renewed_while_the_sweep_is_held_up(world, monkeypatch):
     held_up, renewed, over = threading.Event(), threading.Event(), threading.Event()
 

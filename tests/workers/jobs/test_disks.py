@@ -66,6 +66,7 @@ def test_a_merge_waits_for_room_for_the_mirror_and_says_why(world_without_bot, t
     assert (len(pull.landings()), kept.stat().st_ino) == (1, inode)
 
 
+@pytest.mark.live
 @in_a_mount_namespace
 def test_a_command_that_came_while_the_database_was_full_is_carried_out(world_without_bot, tmp_path, caplog):
     world = world_without_bot

@@ -33,6 +33,7 @@ def holding_clones(monkeypatch):
         released.set()
 
 
+@pytest.mark.live
 def test_more_first_clones_than_threads_hold_up_no_other_repository(world_without_bot, monkeypatch):
     # With one thread for each queue, a few repositories are many. Patience would end the wait by itself.
     monkeypatch.setattr(queues, "THREADS", dict.fromkeys(queues.THREADS, 1))
@@ -82,6 +83,7 @@ def test_slow_jobs_give_their_queue_back_and_keep_to_their_lane():
     assert sorted(finished) == [*logs, "quick"]
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("clock", [RealClock()], ids=["real clock"])
 def test_a_push_that_hangs_does_not_keep_the_process_and_is_finished_later(world_without_bot):
     world, log = world_without_bot, world_without_bot.folder / "bot.log"

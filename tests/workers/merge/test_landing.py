@@ -12,6 +12,7 @@ def numbered(**changed):
     return "".join(f"{changed.get(f'line{n}', n)}\n" for n in range(1, 31))
 
 
+@pytest.mark.live
 @both_modes
 def test_a_green_stack_lands_whole_in_one_push(world, direct):
     stack = world.submit_stack(A, B, C, direct=direct)
@@ -88,6 +89,7 @@ def test_landing_the_upper_one_without_a_restack_adds_only_its_change(world, dir
     assert f"ghstack dependencies: {a}" in b.message()
 
 
+@pytest.mark.live
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)], ids=["lower first", "top first"])
 def test_merges_on_two_pulls_of_a_stack_at_once_give_two_commits(world, order):
     stack = world.submit_stack(A, B)

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from stackland.github.ci import CiClient
 from stackland.store.db.database import JobKind
 from stackland.store.schema import tables
@@ -58,6 +60,7 @@ def test_a_command_on_an_issue_is_answered_once_although_its_webhook_was_lost(wo
     assert admin.get(f"issues/{edited}")["labels"] == []
 
 
+@pytest.mark.live
 def test_both_copies_of_a_check_run_that_a_stalled_worker_doubled_get_the_result(world, monkeypatch):
     runner = Puppet(world)
     configure(world, unit={})

@@ -116,6 +116,7 @@ def test_a_command_given_while_the_bot_is_down_is_answered(world):
     assert "timed out" in old.last_reply()
 
 
+@pytest.mark.live
 def test_repeated_and_form_encoded_webhooks_act_once(world):
     world.sandbox.webhooks.form_encoded = True
     world.sandbox.webhooks.repeat(times=2)
@@ -239,6 +240,7 @@ def test_pushes_that_always_fail_end_at_the_deadline(world):
     assert (world.files(), pull.labels) == ({}, set())
 
 
+@pytest.mark.live
 def test_a_lander_that_stalls_past_its_lease_lands_nothing_twice(world):
     pull = world.ready_pull(A)
     stalled, resume = threading.Event(), threading.Event()

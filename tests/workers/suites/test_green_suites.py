@@ -147,6 +147,7 @@ def test_a_rank_that_fails_at_another_statement_is_not_broken_trunk(world, runne
     assert pull.landings() == []
 
 
+@pytest.mark.live
 def test_failures_from_a_gpu_that_then_fails_its_probe_run_again_on_another(world, monkeypatch):
     gpus = fake_gpus(world.folder / "gpus", 2)
     for name, value in gpus.variables.items():

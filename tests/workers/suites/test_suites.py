@@ -162,6 +162,7 @@ def test_it():
     assert check_of(world, trunk)["output"]["title"] == "1 passed"
 
 
+@pytest.mark.live
 def test_the_work_of_a_runner_that_dies_goes_to_another(world):
     require_program("bwrap")
     first = world.closing(real_runner(world, "first"))
