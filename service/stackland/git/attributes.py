@@ -7,9 +7,10 @@ import contextlib
 import os
 import tempfile
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
+
+from cachetools import LRUCache, cached
 
 from stackland.git.errors import GitError
 from stackland.git.mirror import Mirror
@@ -20,37 +21,16 @@ AttributeFiles = tuple[tuple[bytes, str], ...]  # path and blob
 _NAME = b".gitattributes"
 _MAX_FILES = 10_000
 _MAX_DEPTH = 256
+_MOST_REMEMBERED = 50_000  # trees and files alike, in about 10 MB
 
 
-class _Cache:
-    """The files under each recently seen tree. A tree's id fixes its content in every repository."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity  # counts trees and files alike
-        self._files: OrderedDict[str, AttributeFiles] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, tree: str) -> AttributeFiles | None:
-        with self._lock:
-            if tree in self._files:
-                self._files.move_to_end(tree)
-            return self._files.get(tree)
-
-    def put(self, tree: str, files: AttributeFiles) -> None:
-        with self._lock:
-            if tree not in self._files:
-                self._files[tree] = files
-                self._room -= 1 + len(files)
-            while self._room < 0:
-                self._room += 1 + len(self._files.popitem(last=False)[1])
-
-
-_cache = _Cache(capacity=50_000)  # about 10 MB
-
-
+# A tree's id fixes its content in every repository.
+@cached(
+    LRUCache(_MOST_REMEMBERED, getsizeof=lambda files: 1 + len(files)),
+    key=lambda mirror, tree, depth=0: tree,
+    lock=threading.Lock(),
+)
 def attribute_files(mirror: Mirror, tree: str, depth: int = 0) -> AttributeFiles:
-    if (known := _cache.get(tree)) is not None:
-        return known
     if depth > _MAX_DEPTH:
         raise GitError(f"directories are nested more than {_MAX_DEPTH} deep")
     own = mirror.trees.child(tree, _NAME)
@@ -63,9 +43,7 @@ def attribute_files(mirror: Mirror, tree: str, depth: int = 0) -> AttributeFiles
             ]
         if len(found) > _MAX_FILES:
             raise GitError(f"the tree has more than {_MAX_FILES:,} .gitattributes files")
-    files = tuple(found)
-    _cache.put(tree, files)
-    return files
+    return tuple(found)
 
 
 @contextlib.contextmanager

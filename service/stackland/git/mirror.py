@@ -13,7 +13,7 @@ from stackland.git.errors import GitError, MissingObject
 from stackland.git.objects import Objects, require_sha
 from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.git.remote import Remote, is_valid_ref
-from stackland.git.trees import Entry, Trees, printable
+from stackland.git.trees import Difference, Entry, Trees, printable
 
 __all__ = ["Mirror", "PushOutcome", "PushStatus", "Remote"]
 
@@ -104,9 +104,12 @@ class Mirror:
         entries = self.trees.entries(directory.sha)
         return printable(name for name, entry in entries.items() if entry.is_regular or entry.is_symlink)
 
+    def diff(self, change: Change) -> Difference:
+        return self.trees.diff(self.commit(change.base).tree, self.commit(change.head).tree)
+
     def changed_paths(self, change: Change) -> list[str]:
         """Both paths of a rename are listed. Bytes that are not UTF-8 become escapes such as `\\xff`."""
-        return printable(self.trees.diff(self.commit(change.base).tree, self.commit(change.head).tree))
+        return printable(self.diff(change))
 
     def push(self, remote: Remote, branch: str, sha: str, expected: str) -> PushOutcome:
         """Fast-forward the branch to `sha`, provided that it is at `expected`."""

@@ -1,11 +1,9 @@
 """Carries one commit and its tree, with no history, from the mirror to a runner."""
 
 import contextlib
-import subprocess
 import tempfile
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
-from typing import IO
 
 from stackland.git import folder, process
 from stackland.git.errors import MissingObject
@@ -29,24 +27,17 @@ def pack_commit(mirror: Mirror, sha: str, have: Sequence[str]) -> Generator[byte
             held.add(mirror.commit(other).tree)
     # Trees are excluded, not commits: to hold a commit here says nothing about its ancestors.
     lines = [f"--shallow {sha}", sha, *(f"^{tree}" for tree in sorted(held))]
-    return _stream(mirror.path, "".join(f"{line}\n" for line in lines).encode())
+    revisions = "".join(f"{line}\n" for line in lines).encode()
+    return _pipe(mirror.path, [*_PACK, "--stdout"], [revisions], _QUICKLY)
 
 
 def receive_pack(store: Path, chunks: Iterable[bytes]) -> None:
     """Adds a pack to a bare repository, made if need be. Git hashes each object, and refuses damage."""
-    with folder.locked(store, wait=process.LOCAL_TIMEOUT), tempfile.TemporaryFile() as complaints:
+    with folder.locked(store, wait=process.LOCAL_TIMEOUT):
         for draft in store.glob("objects/pack/tmp_*"):  # of a download that broke off
             draft.unlink()
-        git = process.start(store, ["index-pack", "--stdin"], stderr=complaints.fileno())
-        try:
-            assert git.stdin is not None
-            with contextlib.suppress(BrokenPipeError):
-                for chunk in chunks:
-                    _write_all(git.stdin, chunk)
-            git.stdin.close()
-            _check(store, git, "index-pack", complaints)
-        finally:
-            process.stop(git)
+        for _ in _pipe(store, ["index-pack", "--stdin"], chunks):
+            pass  # it prints the pack's name
 
 
 def keep_only(store: Path, shas: Sequence[str]) -> None:
@@ -59,29 +50,25 @@ def keep_only(store: Path, shas: Sequence[str]) -> None:
             file.unlink()
 
 
-def _stream(git_dir: Path, revisions: bytes) -> Generator[bytes, None, None]:
+def _pipe(
+    git_dir: Path, arguments: Sequence[str], chunks: Iterable[bytes], context: process.Context = process.LOCAL
+) -> Generator[bytes, None, None]:
+    """Streams the chunks into git, and then its output out, so that neither is ever in memory whole."""
     with tempfile.TemporaryFile() as complaints:
-        git = process.start(git_dir, [*_PACK, "--stdout"], context=_QUICKLY, stderr=complaints.fileno())
+        git = process.start(git_dir, arguments, context=context, stderr=complaints.fileno())
         try:
             assert git.stdin is not None
             assert git.stdout is not None
             with contextlib.suppress(BrokenPipeError):
-                _write_all(git.stdin, revisions)
+                for chunk in chunks:
+                    rest = memoryview(chunk)
+                    while rest:  # the pipe is unbuffered, so a write may be partial
+                        rest = rest[git.stdin.write(rest) :]
             git.stdin.close()
-            while chunk := git.stdout.read(_CHUNK_BYTES):
-                yield chunk
-            _check(git_dir, git, "pack-objects", complaints)
+            while output := git.stdout.read(_CHUNK_BYTES):
+                yield output
+            if status := git.wait():
+                complaints.seek(0)
+                raise process.result_of(git_dir, arguments[0], status, b"", complaints.read()).error()
         finally:
             process.stop(git)
-
-
-def _write_all(pipe: IO[bytes], data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:  # the pipe is unbuffered, so a write may be partial
-        rest = rest[pipe.write(rest) :]
-
-
-def _check(git_dir: Path, git: subprocess.Popen[bytes], command: str, complaints: IO[bytes]) -> None:
-    if status := git.wait():
-        complaints.seek(0)
-        raise process.result_of(git_dir, command, status, b"", complaints.read()).error()

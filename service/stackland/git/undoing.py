@@ -22,7 +22,7 @@ def takes_back(mirror: Mirror, change: Change, commit: Commit) -> bool:
     if not commit.parents:
         return False
     try:
-        done, undone = _diff(mirror, change), _diff(mirror, Change(commit.parents[0], commit.sha))
+        done, undone = mirror.diff(change), mirror.diff(Change(commit.parents[0], commit.sha))
     except TooManyPaths:
         return True
     renamed = {new for old, new in undone.values() if old is None}
@@ -63,7 +63,7 @@ def left_of(mirror: Mirror, change: Change, sha: str) -> list[str]:
     """The files in which that commit clearly still holds some of the change."""
     tree, undone = mirror.commit(sha).tree, _undo(mirror, change, sha)
     if isinstance(undone, Unmerged):
-        return printable(_untouched(mirror, _diff(mirror, change), tree))
+        return printable(_untouched(mirror, mirror.diff(change), tree))
     return printable(mirror.trees.diff(tree, undone))
 
 
@@ -76,7 +76,7 @@ def find_commit(mirror: Mirror, prefix: str) -> Commit | None:
 
 
 def _is_undone(mirror: Mirror, change: Change, sha: str) -> bool:
-    tree, difference = mirror.commit(sha).tree, _diff(mirror, change)
+    tree, difference = mirror.commit(sha).tree, mirror.diff(change)
     # Nearly always a file is as the change left it, and no merge is needed.
     if not difference or _untouched(mirror, difference, tree):
         return False
@@ -91,10 +91,6 @@ def _undo(mirror: Mirror, change: Change, sha: str) -> str | Unmerged:
 
 def _untouched(mirror: Mirror, difference: Difference, tree: str) -> list[bytes]:
     return [path for path, (_, after) in difference.items() if mirror.trees.file(tree, path) == after]
-
-
-def _diff(mirror: Mirror, change: Change) -> Difference:
-    return mirror.trees.diff(mirror.commit(change.base).tree, mirror.commit(change.head).tree)
 
 
 def _edits(mirror: Mirror, difference: Difference) -> tuple[set[bytes], set[bytes]]:
