@@ -69,13 +69,13 @@ class GitHubApp:
                 item["permissions"],
                 tuple(item["events"]),
             )
-            for page in self._as_app.pages("/app/installations", cached=True)
-            for item in page
+            for item in self._as_app.items("/app/installations", cached=True)
         ]
 
     def repositories(self, installation_id: int) -> list[RepoFacts]:
-        pages = self.session(installation_id).pages("/installation/repositories", cached=True)
-        return [repo_facts(item, installation_id) for page in pages for item in page["repositories"]]
+        session = self.session(installation_id)
+        listed = session.items("/installation/repositories", under="repositories", cached=True)
+        return [repo_facts(item, installation_id) for item in listed]
 
     def get(self, url: str, **params: str | int) -> Any:
         """For the routes that take the App's own token."""

@@ -44,8 +44,8 @@ class BranchRuleReader:
     def ruleset_rules(self, branch: str) -> list[Json]:
         """The branch need not exist."""
         try:
-            pages = self._session.pages(f"{self._url}/rules/branches/{quote(branch, safe='')}", cached=True)
-            return [rule for page in pages for rule in page]
+            url = f"{self._url}/rules/branches/{quote(branch, safe='')}"
+            return list(self._session.items(url, cached=True))
         except Declined as error:
             if not has_none(error):
                 raise
@@ -81,8 +81,8 @@ class BranchRuleReader:
     def _rulesets(self, branch: str) -> list[BranchRule]:
         listed = self.ruleset_rules(branch)
         names_teams = any((item.get("parameters") or {}).get(Kind.REVIEWERS) for item in listed)
-        pages = self._session.pages(f"{self._url}/teams", cached=True) if names_teams else ()
-        teams = {team["id"]: f"{self._owner}/{team['slug']}" for page in pages for team in page}
+        found = self._session.items(f"{self._url}/teams", cached=True) if names_teams else ()
+        teams = {team["id"]: f"{self._owner}/{team['slug']}" for team in found}
         return [rule for item in listed for rule in ruleset_rules(item, teams)]
 
 

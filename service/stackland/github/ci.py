@@ -5,7 +5,7 @@ from typing import Any
 
 from stackland.core.outbox.writes import CheckRun, RunAgain
 from stackland.core.repos.pulls import RepoFacts
-from stackland.github.errors import Declined
+from stackland.github.errors import ignoring
 from stackland.github.session import Session
 
 
@@ -22,22 +22,19 @@ class CiClient:
         url = f"{self._url}/check-runs/{run_id}"
         output = self._session.call("GET", url).body["output"]
         parts = [output.get(field) for field in ("title", "summary", "text")]
-        for page in self._session.pages(f"{url}/annotations") if output.get("annotations_count") else ():
+        if output.get("annotations_count"):
             parts += [
                 f"{note['path']}:{note['start_line']}: error: {note['message'] or note['title'] or ''}"
-                for note in page
+                for note in self._session.items(f"{url}/annotations")
                 if note["annotation_level"] == "failure"
             ]
         return "\n".join(part for part in parts if part)
 
     def is_job(self, run_id: int) -> bool:
-        try:
+        with ignoring(404):
             self._session.get(f"{self._url}/actions/jobs/{run_id}")
-        except Declined as error:
-            if error.status == 404:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def run_again(self, what: RunAgain) -> None:
         route = (
@@ -46,31 +43,25 @@ class CiClient:
         self._session.call("POST", f"{self._url}/actions/{route}")
 
     def unfinished_runs(self, branch: str, sha: str) -> list[int]:
-        pages = self._session.pages(f"{self._url}/actions/runs", {"branch": branch, "head_sha": sha})
-        return [run["id"] for page in pages for run in page["workflow_runs"] if run["status"] != "completed"]
+        params = {"branch": branch, "head_sha": sha}
+        runs = self._session.items(f"{self._url}/actions/runs", params, under="workflow_runs")
+        return [run["id"] for run in runs if run["status"] != "completed"]
 
     def disabled_workflows(self) -> set[str]:
         """Their files."""
-        pages = self._session.pages(f"{self._url}/actions/workflows", cached=True)
-        return {w["path"] for page in pages for w in page["workflows"] if w["state"].startswith("disabled")}
+        workflows = self._session.items(f"{self._url}/actions/workflows", under="workflows", cached=True)
+        return {workflow["path"] for workflow in workflows if workflow["state"].startswith("disabled")}
 
     def cancel(self, workflow_run_id: int) -> None:
         self._session.call("POST", f"{self._url}/actions/runs/{workflow_run_id}/cancel")
 
     def find_check_run(self, check: CheckRun, external_id: str) -> int | None:
-        params = {"check_name": check.name, "filter": "all"}
-        for page in self._session.pages(f"{self._url}/commits/{check.sha}/check-runs", params):
-            for item in page["check_runs"]:
-                if item["external_id"] == external_id:
-                    return int(item["id"])
-        return None
+        attempts = self._attempts(check.sha, check.name)
+        return next((run["id"] for run in attempts if run["external_id"] == external_id), None)
 
     def run_ids(self, sha: str, name: str, app_id: int | None = None) -> set[int]:
         """Every attempt of one check on a commit. GitHub filters by an App even if it will not name it."""
-        params: dict[str, str | int] = {"check_name": name, "filter": "all"}
-        params |= {"app_id": app_id} if app_id else {}
-        pages = self._session.pages(f"{self._url}/commits/{sha}/check-runs", params)
-        return {run["id"] for page in pages for run in page["check_runs"]}
+        return {run["id"] for run in self._attempts(sha, name, app_id)}
 
     def write_check_run(self, check: CheckRun, external_id: str, run_id: int | None) -> int:
         annotations = [
@@ -99,3 +90,8 @@ class CiClient:
             return run_id
         body |= {"head_sha": check.sha, "external_id": external_id}
         return int(self._session.call("POST", f"{self._url}/check-runs", body=body).body["id"])
+
+    def _attempts(self, sha: str, name: str, app_id: int | None = None) -> Iterator[Any]:
+        params: dict[str, str | int] = {"check_name": name, "filter": "all"}
+        params |= {"app_id": app_id} if app_id else {}
+        return self._session.items(f"{self._url}/commits/{sha}/check-runs", params, under="check_runs")

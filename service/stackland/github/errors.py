@@ -1,5 +1,7 @@
 """How a call to GitHub can fail. No message holds a token."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 
@@ -27,3 +29,13 @@ class Declined(GitHubError):
 
 class BadPrivateKey(Exception):
     pass
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leaves the block if GitHub declines a call in it with one of these statuses."""
+    try:
+        yield
+    except Declined as error:
+        if error.status not in statuses:
+            raise

@@ -168,7 +168,7 @@ def pull_summary(item: Payload) -> PullSummary:
     return PullSummary(
         number=item["number"],
         title=item["title"],
-        author=_login(item),
+        author=author_of(item),
         head=head["sha"],
         updated_at=updated_at,
         head_branch=head["ref"],
@@ -199,7 +199,7 @@ def _repo(payload: Payload) -> RepoFacts | None:
 def read_post(medium: Medium, item: Payload, number: int, time_field: str) -> Post:
     at = datetime.fromisoformat(item[time_field])
     return Post(
-        medium, item["id"], item["node_id"], number, _login(item), item["body"] or "", item["html_url"], at
+        medium, item["id"], item["node_id"], number, author_of(item), item["body"] or "", item["html_url"], at
     )
 
 
@@ -208,10 +208,10 @@ def _review(item: Payload) -> Review | None:
     if state is None or not item.get("submitted_at"):
         return None
     at = datetime.fromisoformat(item["submitted_at"])
-    return Review(item["id"], _login(item), state, item.get("commit_id"), at)
+    return Review(item["id"], author_of(item), state, item.get("commit_id"), at)
 
 
-def _login(item: Payload) -> str:
+def author_of(item: Payload) -> str:
     return str((item.get("user") or {}).get("login") or GHOST)
 
 

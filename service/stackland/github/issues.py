@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from stackland.core.repos.pulls import GHOST, Medium, Post, RepoFacts
-from stackland.github.errors import Declined
-from stackland.github.events import read_post
+from stackland.core.repos.pulls import Medium, Post, RepoFacts
+from stackland.github.errors import ignoring
+from stackland.github.events import author_of, read_post
 from stackland.github.session import Session
 
 
@@ -36,28 +36,22 @@ class IssueClient:
         """Every open issue, or every issue updated since then. Newest first, so that an edit skips none."""
         params = {"state": "open", "sort": "updated", "direction": "desc"}
         if since:
-            params |= {"state": "all", "since": _stamp(since)}
+            params |= {"state": "all", "since": timestamp(since)}
         return self._list(params, cached=False)
 
     def posts(self, number: int, since: datetime) -> Iterator[Post]:
-        for page in self._session.pages(f"{self._url}/issues/{number}/comments", {"since": _stamp(since)}):
-            for item in page:
-                post = read_post(Medium.COMMENT, item, number, "created_at")
-                yield replace(post, edited=item["updated_at"] != item["created_at"])
+        for item in self._session.items(f"{self._url}/issues/{number}/comments", {"since": timestamp(since)}):
+            post = read_post(Medium.COMMENT, item, number, "created_at")
+            yield replace(post, edited=item["updated_at"] != item["created_at"])
 
     def labelled(self, labels: Sequence[str]) -> list[Issue]:
         """The open ones that have all of these. An unchanged list costs none of the rate limit."""
-        try:
+        with ignoring(410):  # the repository has issues turned off
             return list(self._list({"state": "open", "labels": ",".join(labels)}, cached=True))
-        except Declined as error:
-            if error.status == 410:  # the repository has issues turned off
-                return []
-            raise
+        return []
 
     def labels(self) -> list[str]:
-        return [
-            item["name"] for page in self._session.pages(f"{self._url}/labels", cached=True) for item in page
-        ]
+        return [item["name"] for item in self._session.items(f"{self._url}/labels", cached=True)]
 
     def set_body(self, number: int, body: str) -> None:
         self._session.call("PATCH", f"{self._url}/issues/{number}", body={"body": body})
@@ -77,15 +71,15 @@ class IssueClient:
         return self._open_pulls({"base": branch})
 
     def _open_pulls(self, params: dict[str, str]) -> list[int]:
-        pages = self._session.pages(f"{self._url}/pulls", {"state": "open", **params})
-        return [item["number"] for page in pages for item in page]
+        pulls = self._session.items(f"{self._url}/pulls", {"state": "open", **params})
+        return [item["number"] for item in pulls]
 
     def _list(self, params: dict[str, str], *, cached: bool) -> Iterator[Issue]:
-        for page in self._session.pages(f"{self._url}/issues", params, cached=cached):
-            yield from (issue for issue in map(_issue, page) if not issue.is_pull)
+        issues = map(_issue, self._session.items(f"{self._url}/issues", params, cached=cached))
+        return (issue for issue in issues if not issue.is_pull)
 
 
-def _stamp(moment: datetime) -> str:
+def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -94,7 +88,7 @@ def _issue(item: dict[str, Any]) -> Issue:
         item["number"],
         item["title"],
         item.get("body") or "",
-        (item.get("user") or {}).get("login", GHOST),
+        author_of(item),
         item["state"] == "open",
         tuple(label if isinstance(label, str) else label["name"] for label in item.get("labels") or ()),
         "pull_request" in item,

@@ -3,19 +3,16 @@
 from datetime import datetime, timedelta
 
 from stackland.core.repos.pulls import Medium, Post
-from stackland.github.errors import Declined
+from stackland.github.errors import Declined, ignoring
 from stackland.github.events import read_post
 from stackland.github.repository import RepoClient
 
 
 def issue_posts(github: RepoClient, number: int, since: datetime) -> list[Post]:
     """Also those of that very second, which GitHub may leave out. None for an issue that is gone."""
-    try:
+    listed = []
+    with ignoring(404, 410):
         listed = [post.node_id for post in github.issues.posts(number, since - timedelta(seconds=1))]
-    except Declined as error:
-        if error.status not in (404, 410):
-            raise
-        return []
     # Only GraphQL tells an edit from other updates, and gives the bot's reactions without a call for each.
     return github.pulls.comments(number, listed)
 

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from itertools import compress
@@ -16,9 +15,9 @@ from stackland.core.repos.pulls import GHOST, Medium, PullSummary, Push, RepoFac
 from stackland.github import queries
 from stackland.github.branch_rules import BranchRuleReader
 from stackland.github.ci import CiClient
-from stackland.github.errors import Declined
-from stackland.github.events import pull_summary
-from stackland.github.issues import IssueClient
+from stackland.github.errors import ignoring
+from stackland.github.events import author_of, pull_summary
+from stackland.github.issues import IssueClient, timestamp
 from stackland.github.pulls import PullReader
 from stackland.github.session import Params, Session
 from stackland.github.transport import at_once
@@ -69,19 +68,18 @@ class RepoClient:
         """By App id. GitHub does not describe another account's private App."""
         found = {}
         for slug in slugs:
-            with _unless(403, 404):
+            with ignoring(403, 404):
                 found[self.session.get(f"/apps/{_segment(slug)}").body["id"]] = slug
         return found
 
     def pushes(self, repo_name: str, branch: str, back_to: datetime) -> list[Push] | None:
         """A branch's log, newest first, as far as the first push at or before `back_to`. None if hidden."""
         pushes = []
-        with _unless(403, 404):
-            for page in self.session.pages(f"/repos/{repo_name}/activity", {"ref": f"refs/heads/{branch}"}):
-                for item in page:
-                    pushes.append(_push(item))
-                    if pushes[-1].at <= back_to:
-                        return pushes
+        with ignoring(403, 404):
+            for item in self.session.items(f"/repos/{repo_name}/activity", {"ref": f"refs/heads/{branch}"}):
+                pushes.append(_push(item))
+                if pushes[-1].at <= back_to:
+                    break
             return pushes
         return None
 
@@ -91,7 +89,7 @@ class RepoClient:
         return [_push(item) for item in self.session.get(f"{self._url}/activity", params).body]
 
     def branches_at(self, sha: str) -> list[str]:
-        with _unless(403, 404):  # GitHub documents the route under a feature that some plans lack
+        with ignoring(403, 404):  # GitHub documents the route under a feature that some plans lack
             return [
                 b["name"] for b in self.session.get(f"{self._url}/commits/{sha}/branches-where-head").body
             ]
@@ -125,13 +123,13 @@ class RepoClient:
         return [pull_summary(item) for item in response.body], int(last[1]) if last else page
 
     def branch_tip(self, branch: str) -> str | None:
-        with _unless(404, 409):  # the second for an empty repository
+        with ignoring(404, 409):  # the second for an empty repository
             return str(self.session.get(f"{self._url}/git/ref/heads/{quote(branch)}").body["object"]["sha"])
         return None
 
     def files_under(self, number: int, folder: str) -> set[str]:
-        pages = self.session.pages(f"{self._url}/pulls/{number}/files")
-        return {item["filename"] for page in pages for item in page if item["filename"].startswith(folder)}
+        files = self.session.items(f"{self._url}/pulls/{number}/files")
+        return {item["filename"] for item in files if item["filename"].startswith(folder)}
 
     def post_comment(self, number: int, body: str) -> int:
         return int(
@@ -140,25 +138,24 @@ class RepoClient:
 
     def edit_comment(self, comment_id: int, body: str) -> bool:
         """False if someone has deleted it."""
-        with _unless(404):
+        with ignoring(404):
             self.session.call("PATCH", f"{self._url}/issues/comments/{comment_id}", body={"body": body})
             return True
         return False
 
     def delete_comment(self, comment_id: int) -> None:
-        with _unless(404):
+        with ignoring(404):
             self.session.call("DELETE", f"{self._url}/issues/comments/{comment_id}")
 
     def find_own_comment(self, number: int, marker: str, since: datetime) -> int | None:
         return next(self.own_comments(number, marker, since), None)
 
     def own_comments(self, number: int, marker: str, since: datetime | None = None) -> Iterator[int]:
-        params = {"since": since.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")} if since else {}
-        for page in self.session.pages(f"{self._url}/issues/{number}/comments", params):
-            for item in page:
-                body = item.get("body") or ""
-                if marker in body and is_own((item.get("user") or {}).get("login", GHOST), body):
-                    yield int(item["id"])
+        params = {"since": timestamp(since)} if since else {}
+        for item in self.session.items(f"{self._url}/issues/{number}/comments", params):
+            body = item.get("body") or ""
+            if marker in body and is_own(author_of(item), body):
+                yield int(item["id"])
 
     def react(self, medium: Medium, post_id: int, node_id: str, content: str) -> None:
         if medium is Medium.REVIEW:
@@ -173,7 +170,7 @@ class RepoClient:
         if present:
             self.session.call("POST", url, body={"labels": [name]})
         else:
-            with _unless(404):
+            with ignoring(404):
                 self.session.call("DELETE", f"{url}/{_segment(name)}")
 
     def close_pull(self, number: int) -> None:
@@ -184,17 +181,15 @@ class RepoClient:
 
     def _access(self, login: str) -> dict[str, Any]:
         if login != GHOST and not login.endswith("[bot]"):
-            with _unless(404):
+            with ignoring(404):
                 return dict(self.session.get(f"{self._url}/collaborators/{_segment(login)}/permission").body)
         return {}
 
     def _members(self, team: str) -> frozenset[str] | None:
         organization, _, slug = team.partition("/")
         url = f"/orgs/{_segment(organization)}/teams/{_segment(slug)}/members"
-        with _unless(403, 404):
-            return frozenset(
-                user["login"].lower() for page in self.session.pages(url, cached=True) for user in page
-            )
+        with ignoring(403, 404):
+            return frozenset(user["login"].lower() for user in self.session.items(url, cached=True))
         return None
 
 
@@ -209,12 +204,3 @@ def _segment(text: str) -> str:
 
 def _sha(text: str) -> str | None:
     return text if text.strip("0") else None
-
-
-@contextmanager
-def _unless(*statuses: int) -> Iterator[None]:
-    try:
-        yield
-    except Declined as error:
-        if error.status not in statuses:
-            raise

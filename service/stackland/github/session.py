@@ -1,11 +1,12 @@
 """Calls made as one identity, the App or an installation, within its rate limit."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+
+from cachetools import LRUCache
 
 from stackland.clock import Clock
 from stackland.core.replies.dry_run import Withheld
@@ -45,7 +46,7 @@ class Session:
         # By budget, as GitHub last gave them: the calls left, the hour's calls, and the hour's end.
         self.allowances: dict[str, tuple[int, int, datetime]] = {}
         self._cache_lock = threading.Lock()
-        self._cache: OrderedDict[str, Response] = OrderedDict()
+        self._cache: LRUCache[str, Response] = LRUCache(_MOST_CACHED)
 
     def token(self, *, refused: str | None = None) -> str:
         """A current token, other than one that GitHub has just refused."""
@@ -103,28 +104,27 @@ class Session:
     def get(self, url: str, params: Params | None = None) -> Response:
         """Always asks GitHub, but an unchanged answer costs none of the rate limit."""
         key = f"{url} {sorted((params or {}).items())}"
-        cached = self._cache.get(key)
+        with self._cache_lock:
+            cached = self._cache.get(key)
         response = self.call("GET", url, params=params, etag=cached.headers["etag"] if cached else None)
         if cached and response.status == 304:
             response = cached
-        if _is_full_last_page(response, url, params):
-            with self._cache_lock:
+        with self._cache_lock:
+            if _is_full_last_page(response, url, params):
                 self._cache.pop(key, None)
-        elif "etag" in response.headers:
-            with self._cache_lock:
+            elif "etag" in response.headers:
                 self._cache[key] = response
-                self._cache.move_to_end(key)
-                if len(self._cache) > _MOST_CACHED:
-                    self._cache.popitem(last=False)
         return response
 
-    def pages(self, url: str, params: Params | None = None, *, cached: bool = False) -> Iterator[Any]:
-        """Each page's body, fetched when it is asked for."""
+    def items(
+        self, url: str, params: Params | None = None, *, under: str | None = None, cached: bool = False
+    ) -> Iterator[Any]:
+        """A list's items, fetching each page when it is reached. Some routes put them `under` a key."""
         next_url: str | None = url
         query: Params | None = {"per_page": 100, **(params or {})}
         while next_url:
             response = self.get(next_url, query) if cached else self.call("GET", next_url, params=query)
-            yield response.body
+            yield from response.body[under] if under else response.body
             next_url, query = response.next_page, None
 
     def graphql(self, query: str, **variables: object) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import requests
 
 from stackland.core.repos.pulls import RepoFacts
-from stackland.github.errors import Declined, GitHubError, Unavailable
+from stackland.github.errors import Declined, GitHubError, Unavailable, ignoring
 from stackland.github.session import Session
 from stackland.github.transport import Transport
 from stackland.settings import Settings
@@ -127,17 +127,10 @@ def reach_query(count: int) -> str:
 
 def can_read(session: Session, repo: RepoFacts, account: Account) -> bool:
     """Asked as the App. An unchanged answer costs none of its rate limit."""
-    try:
-        body = session.get(
-            f"/repos/{repo.name}/collaborators/{quote(account.login, safe='')}/permission"
-        ).body
-    except Declined as error:
-        if error.status == 404:
-            return False
-        raise
-    # After a rename, the old login may be someone else's.
-    return (body.get("user") or {}).get("id") == account.id and body["permission"] in (
-        "admin",
-        "write",
-        "read",
-    )
+    url = f"/repos/{repo.name}/collaborators/{quote(account.login, safe='')}/permission"
+    with ignoring(404):
+        body = session.get(url).body
+        # After a rename, the old login may be someone else's.
+        is_same_account = (body.get("user") or {}).get("id") == account.id
+        return is_same_account and body["permission"] in ("admin", "write", "read")
+    return False

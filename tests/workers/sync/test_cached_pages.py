@@ -9,8 +9,8 @@ def test_a_full_last_page_gains_a_successor(world):
     session, admin = world.runtime.github.session(repo.installation_id), world.api("admin")
 
     def read():
-        pages = session.pages(f"/repos/{world.repo}/labels", {"per_page": 2}, cached=True)
-        return [label["name"] for page in pages for label in page]
+        labels = session.items(f"/repos/{world.repo}/labels", {"per_page": 2}, cached=True)
+        return [label["name"] for label in labels]
 
     for name in "vwxyz":
         admin.post("labels", name=f"z{name}")
