@@ -28,6 +28,7 @@ from stackland.settings import Settings
 from stackland.store.db.database import Database
 from stackland.store.jobs import deliveries, jobs
 from stackland.store.schema import tables
+from stackland.store.status import gauges
 from stackland_sandbox.demo.bot import running_bot
 from summary import pytest_log
 
@@ -125,7 +126,7 @@ def measure(
 
             def backlog() -> int:
                 with database.read() as tx:
-                    return deliveries.backlog(tx)
+                    return gauges.backlogs(tx)["deliveries"].size
 
             def drained() -> bool:
                 with database.read() as tx:

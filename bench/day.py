@@ -14,8 +14,8 @@ from datetime import UTC, datetime, timedelta
 
 from scale.stepped import Stepped, stepped_bot
 from scale.workday import LANDINGS, NEW, PUSHES, Push, Workday
-from stackland.store import outbox
 from stackland.store.db.database import JobKind
+from stackland.store.status import gauges
 
 SECTION = re.compile(r"<summary><b>([A-Z ]+)</b>")
 FAILED_JOB = re.compile(r"^- \[`\w+ / ([^`]+)`\]", re.M)
@@ -138,7 +138,7 @@ def check_the_end(bot: Stepped, day: Workday) -> Iterator[str]:
         elif number not in landed and rows != {other: health(last[other]) for other in rows}:
             yield f"#{number}'s summary ends with a stale stack: {rows}"
     with bot.database.read() as tx:
-        if unsent := outbox.backlog(tx):
+        if unsent := gauges.backlogs(tx)["outbox"].size:
             yield f"{unsent} writes are unsent"
     failing = sum(bool(push.failures) for push in day.pushes)
     print(

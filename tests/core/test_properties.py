@@ -6,15 +6,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stackland.core.commands.parsing import (
-    MAX_COMMAND_COMMENT,
-    CherryPick,
-    Merge,
-    Mistake,
-    Rebase,
-    Revert,
-    parse_command,
-)
+from stackland.core.commands.model import CherryPick, Merge, Mistake, Rebase, Revert
+from stackland.core.commands.parsing import MAX_COMMAND_COMMENT, parse_command
 from stackland.core.config import load_config
 from stackland.core.config.load import BOT_FILE, CONFIG_FILES
 from stackland.core.logs import read_log

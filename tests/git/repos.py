@@ -11,7 +11,7 @@ import pygit2
 from pygit2.enums import ObjectType
 
 from stackland.core.repos.commits import Change, Person, Pick, Signature
-from stackland.git.mirror import Remote
+from stackland.git.remote import Remote
 
 ANN = Signature(Person("Ann", "ann@example.com"), datetime(2024, 5, 6, tzinfo=timezone(timedelta(hours=2))))
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000

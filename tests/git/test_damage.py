@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from stackland.git.errors import GitError, MirrorError
-from stackland.git.mirror import PushStatus, Remote
 from stackland.git.packs import pack_commit
+from stackland.git.pushing import PushStatus
+from stackland.git.remote import Remote
 from stackland.git.replay import build
 from tests.git.repos import git, numbered, pick
 

@@ -5,7 +5,8 @@ import pytest
 
 from stackland.git import folder, process
 from stackland.git.errors import GitError, GitTimeout
-from stackland.git.mirror import Mirror, Remote
+from stackland.git.mirror import Mirror
+from stackland.git.remote import Remote
 
 MAIN = "refs/heads/main"
 

@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stackland.git.errors import GitAuthError, GitError
-from stackland.git.mirror import PushStatus, Remote
+from stackland.git.pushing import PushStatus
+from stackland.git.remote import Remote
 
 MAIN = "refs/heads/main"
 TOKEN = "ghs_only_for_this_test"

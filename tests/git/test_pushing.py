@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from stackland.git import pushing
-from stackland.git.mirror import PushStatus
 from stackland.git.process import Result
+from stackland.git.pushing import PushStatus
 from tests.git.repos import git
 
 MAIN = "refs/heads/main"

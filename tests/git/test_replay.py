@@ -6,8 +6,9 @@ from pygit2.enums import ObjectType
 
 from stackland.core.repos.commits import Built, Change, Conflict, EmptyPick, Person, Signature
 from stackland.git import attributes, merger, process
+from stackland.git.culprit import conflict_culprit
 from stackland.git.errors import GitError
-from stackland.git.replay import build, conflict_culprit, same_change
+from stackland.git.replay import build, same_change
 from tests.git.repos import ANN, SUBMODULE, File, numbered, pick
 
 UNION = "* merge=union\n"

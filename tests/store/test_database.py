@@ -41,7 +41,7 @@ def test_a_failed_transaction_stores_and_wakes_nothing(database):
         deliveries.add(tx, [Delivery("1", "ping", b"{}")])[1 // 0]
 
     with database.read() as tx:
-        assert (deliveries.backlog(tx), jobs.ready(tx), woken) == (0, [], [])
+        assert (deliveries.unprocessed(tx, 1), jobs.ready(tx), woken) == ([], [], [])
 
 
 def test_a_broker_that_is_down_loses_nothing(database):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
 from stackland.core.merge.requests import Stop
 from stackland.core.repos.pulls import Medium, Post, RepoFacts
 from stackland.store.db.database import Database

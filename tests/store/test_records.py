@@ -7,7 +7,7 @@ import pytest
 
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.checks.results import CheckResult, awaited_key
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
 from stackland.core.merge.requests import Landing, Pin, RequestState
 from stackland.core.repos.commits import Change, Person, Pick, Signature
 from stackland.core.repos.history import TrunkCommit

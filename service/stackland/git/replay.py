@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from stackland.core.repos.commits import Built, Change, Conflict, EmptyPick, Pick
 from stackland.git.attributes import attribute_files
 from stackland.git.commit_format import format_commit
-from stackland.git.culprit import conflict_culprit
 from stackland.git.merger import Merger, Unmerged
 from stackland.git.mirror import Mirror
-
-__all__ = ["build", "conflict_culprit", "same_change"]
 
 
 def build(mirror: Mirror, onto: str, picks: Sequence[Pick]) -> Built:

@@ -273,10 +273,6 @@ def posted_as(tx: Tx, repo_id: int, number: int, nonce: str) -> int | None:
     return tx.run(query.order_by(outbox.c.id.desc()).limit(1)).scalar()
 
 
-def backlog(tx: Tx) -> int:
-    return int(tx.run(sa.select(sa.func.count()).where(_UNSENT)).scalar_one())
-
-
 def _last(tx: Tx, repo_id: int, number: int, key: str) -> sa.Row[Any] | None:
     query = outbox.select().where(_about(repo_id, number, key))
     return tx.run(query.order_by(outbox.c.id.desc()).limit(1)).first()

@@ -1,15 +1,7 @@
 import pytest
 
-from stackland.core.commands.parsing import (
-    AddLabels,
-    CherryPick,
-    Help,
-    Merge,
-    Mistake,
-    Rebase,
-    Revert,
-    parse_command,
-)
+from stackland.core.commands.model import AddLabels, CherryPick, Help, Merge, Mistake, Rebase, Revert
+from stackland.core.commands.parsing import parse_command
 
 
 def parse(text):

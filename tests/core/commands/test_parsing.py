@@ -2,18 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stackland.core.commands.parsing import (
-    Cancel,
-    Help,
-    Merge,
-    Mistake,
-    Refresh,
-    Retry,
-    RunTests,
-    Status,
-    may_be_command,
-    parse_command,
-)
+from stackland.core.commands.model import Cancel, Help, Merge, Mistake, Refresh, Retry, RunTests, Status
+from stackland.core.commands.parsing import may_be_command, parse_command
 
 FORCE = 'merge -f "your reason"'
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stackland.core.commands.parsing import CherryPick, Revert
+from stackland.core.commands.model import CherryPick, Revert
 from stackland.core.operations.model import Operation
 from stackland.core.operations.texts import pick_description, picked_message, revert_message
 from stackland.core.repos.commits import Commit, Person, Signature

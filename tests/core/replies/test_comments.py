@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from stackland.core.blockers import Blocker, Effect, Gate
-from stackland.core.commands.parsing import Mistake
+from stackland.core.commands.model import Mistake
 from stackland.core.merge.requests import Landing, Request
 from stackland.core.replies.comments import MAX_COMMENT, Replies
 from stackland.core.text.markdown import code, link

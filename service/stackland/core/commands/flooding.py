@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from enum import Enum, auto
 
-from stackland.core.commands.parsing import Cancel, Command, Merge, Revert
+from stackland.core.commands.model import Cancel, Command, Merge, Revert
 from stackland.core.repos.pulls import Post
 
 WINDOW = timedelta(hours=1)

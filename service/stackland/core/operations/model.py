@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from stackland.core.commands.parsing import CherryPick, OperationCommand
+from stackland.core.commands.model import CherryPick, OperationCommand
 
 _TRIED_FOR = timedelta(hours=1)
 _WAITS_FOR_A_LANDING = timedelta(days=14)

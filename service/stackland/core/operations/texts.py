@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from stackland.core.commands.parsing import CherryPick, Revert
+from stackland.core.commands.model import CherryPick, Revert
 from stackland.core.commands.reasons import fold
 from stackland.core.merge.commit_message import join_paragraphs
 from stackland.core.merge.defusing import steers_checks, without_ci_markers, without_closings

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from stackland.core.blockers import Blocker
 from stackland.core.checks.results import CheckResult, after_result
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
 from stackland.core.merge.requests import ACTIVE, Pin, Request, RequestState, Stop
 from stackland.core.repos.pulls import Post
 from stackland.store.db import changes, counters
