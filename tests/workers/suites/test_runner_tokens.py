@@ -11,6 +11,7 @@ from stackland.core.suites import protocol
 from stackland.core.suites.protocol import Task
 from stackland.store.schema.runner_token_tables import runner_tokens
 from stackland.store.suites import runners
+from tests.support.backups import Backup
 from tests.support.suites import TOKEN, Puppet, check_of, configure
 
 
@@ -156,3 +157,53 @@ def test_rotating_keeps_the_limit_and_the_registration(world, operator):
         assert (box.is_online(tx.now), len(box.repo_ids)) == (False, 1)
     assert "has been revoked" in before.post("/heartbeat", before.said).text
     assert Puppet(world, token=new).beat() == protocol.Instructions()
+
+
+def heartbeat_status(runner):
+    return runner.post("/heartbeat", replace(runner.said, first=True)).status_code
+
+
+@pytest.mark.also_scaled
+def test_a_restore_undoes_no_change_to_a_token(world, operator):
+    world.another_repo("demo/theirs")
+    narrowed = Puppet(world, "narrowed", token=operator("create", "narrowed"))
+    configure(world, unit={})
+    shard = narrowed.claim().assignment.shard
+    revoked, rotated = (
+        Puppet(world, name, token=operator("create", name)) for name in ("revoked", "rotated")
+    )
+    shared = Puppet(world, "old")
+    backup = Backup(world)
+    operator("revoke", "revoked")
+    operator("revoke", "--shared")
+    operator("limit", "narrowed", "--repo", "demo/theirs")
+    new = operator("rotate", "rotated")
+
+    backup.put_back()
+    world.start_bot(runner_token=TOKEN)
+
+    assert narrowed.post(f"/shards/{shard}/code", protocol.CodeRequest(narrowed.said.boot)).status_code == 409
+    assert [heartbeat_status(runner) for runner in (revoked, rotated, shared)] == [401] * 3
+    assert narrowed.claim_all() == []
+    assert Puppet(world, "rotated", token=new).claim_all()
+
+
+@pytest.mark.also_scaled
+def test_tokens_outlast_a_restart_but_not_a_restore_on_a_new_machine(world, operator):
+    box, shared = Puppet(world, token=operator("create", "box")), Puppet(world, "old")
+    file, backup = world.runtime.settings.data_dir / "runner-tokens.json", Backup(world)
+    world.stop_bot()
+    if world.set_up:  # a process of the scaled set-up may start on an empty disk
+        file.unlink()
+    world.start_bot(runner_token=TOKEN)
+    assert [heartbeat_status(runner) for runner in (box, shared)] == [200] * 2
+
+    backup.put_back()
+    file.unlink()
+    world.start_bot(runner_token=TOKEN)
+
+    assert [heartbeat_status(runner) for runner in (box, shared)] == [401] * 2
+    assert heartbeat_status(Puppet(world, token=operator("create", "box"))) == 200
+
+    file.write_text("[{")
+    assert "runner-tokens.json is damaged" in operator("list", fails=True)

@@ -30,7 +30,7 @@ from stackland.web.runner_api import Refused
 from stackland_workers.jobs.context import Runtime
 from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
 from stackland_workers.suites.shard_reports import end_shard, lose, run_of, take_report
-from stackland_workers.suites.tokens import authorise, runner_of
+from stackland_workers.suites.tokens import Tokens, authorise, runner_of
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,8 @@ class RunnerEndpoints:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database
+        with self._database.write() as tx:
+            Tokens(tx, runtime.settings).reconcile()
 
     def authenticate(self, token: str) -> None:
         with self._database.read() as tx:
@@ -46,6 +48,7 @@ class RunnerEndpoints:
 
     def heartbeat(self, token: str, said: Heartbeat) -> Instructions:
         with self._database.write() as tx:
+            Tokens(tx, self._runtime.settings).reconcile()  # a token may have been changed on another machine
             authorise(tx, self._runtime, token, said.name)
             known = runners.get(tx, said.name)
             same = known if known and known.said.boot == said.boot else None

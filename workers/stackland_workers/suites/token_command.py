@@ -43,7 +43,7 @@ def list_tokens() -> None:
     rows = [("RUNNER", "STATE", "REPOSITORIES"), *([("(shared)", "active", "all")] if shared_works else [])]
     for token in stored:
         state = f"revoked on {token.revoked_at:%Y-%m-%d}" if token.revoked_at else "active"
-        covered = ", ".join(sorted(names[repo_id] for repo_id in token.repo_ids or ()))
+        covered = ", ".join(sorted(names.get(repo_id, f"id {repo_id}") for repo_id in token.repo_ids or ()))
         rows.append((token.runner or "(shared)", state, "all" if token.repo_ids is None else covered))
     name_width, state_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     for runner, state, covered in rows:
@@ -115,6 +115,7 @@ def _transaction() -> Iterator[tuple["Tx", "Settings"]]:
     from stackland.settings import SettingsError, load_settings
     from stackland.store.db.database import Database, DatabaseError
     from stackland.store.db.readiness import why_unready
+    from stackland_workers.suites.tokens import Tokens
 
     try:
         settings = load_settings()
@@ -126,7 +127,9 @@ def _transaction() -> Iterator[tuple["Tx", "Settings"]]:
             if problem := why_unready(database):
                 _fail(f"Nothing was done, because {problem}. See `stackland doctor`.")
             with database.write() as tx:
+                Tokens(tx, settings).reconcile()
                 yield tx, settings
+                Tokens(tx, settings).update_file()
     except (SettingsError, DatabaseError) as error:
         _fail(f"{error}\nRun this with the service's settings, as in the folder with its .env.")
     except OperationalError as error:

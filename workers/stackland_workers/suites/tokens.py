@@ -1,6 +1,7 @@
 """What a runner's token allows, and what changing a token does to its runner and its shards."""
 
 import hmac
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -15,6 +16,9 @@ from stackland_workers.jobs.context import Runtime
 from stackland_workers.runner import local
 from stackland_workers.suites.lifecycle import DISPATCH
 from stackland_workers.suites.shard_reports import lose
+from stackland_workers.suites.token_file import TokenFile
+
+log = logging.getLogger(__name__)
 
 
 class TokenError(Exception):
@@ -57,7 +61,7 @@ class Tokens:
     """The operator's actions. Each takes effect when the transaction commits."""
 
     def __init__(self, tx: Tx, settings: Settings) -> None:
-        self._tx, self._settings = tx, settings
+        self._tx, self._settings, self._file = tx, settings, TokenFile(settings)
 
     def create(self, name: str, repo_names: Collection[str] | None) -> str:
         if not RUNNER_NAME.fullmatch(name):
@@ -76,16 +80,10 @@ class Tokens:
         return runner_tokens.create(self._tx, name, old.repo_ids)
 
     def limit(self, name: str, repo_names: Collection[str] | None) -> None:
-        tx = self._tx
         self._token_of(name)
         repo_ids = self._ids_of(repo_names)
-        runner_tokens.limit(tx, name, repo_ids)
-        live = shards.live(tx, name)
-        runs = suite_runs.by_ids(tx, {shard.run_id for shard in live})
-        for shard in live:
-            if repo_ids is not None and runs[shard.run_id].repo_id not in repo_ids:
-                lose(tx, self._settings, shard.id, "Its runner's token no longer covers this repository.")
-        jobs.schedule(tx, DISPATCH)
+        runner_tokens.limit(self._tx, name, repo_ids)
+        self._confine(name, repo_ids)
 
     def revoke(self, name: str) -> None:
         self._token_of(name)
@@ -104,6 +102,64 @@ class Tokens:
                 else "The shared token has already been revoked."
             )
         runner_tokens.revoke_shared(tx, token)
+        return self._retire_users_of_shared()
+
+    def reconcile(self) -> None:
+        """Brings the database and the file into line, so that no restore undoes a change to a token."""
+        tx = self._tx
+        copies, stored = self._file.read(), {token.digest: token for token in runner_tokens.every(tx)}
+        if not (copies or stored):
+            return
+        # Revocations go first, since a runner has only one token in force.
+        for copy in sorted(copies, key=lambda copy: copy.revoked_at is None):
+            if copy.digest not in stored or copy.supersedes(stored[copy.digest]):
+                self._recover(copy)
+        copied = {copy.digest for copy in copies}
+        if doubtful := [t.runner for t in runner_tokens.perhaps_restored(tx) if t.digest not in copied]:
+            self._revoke_in_doubt(list(filter(None, doubtful)))
+        runner_tokens.mark_current(tx)
+        self.update_file()
+
+    def update_file(self) -> None:
+        if (tokens := runner_tokens.every(self._tx)) != self._file.read():
+            self._file.write(tokens)
+
+    def _recover(self, copy: RunnerToken) -> None:
+        tx, name = self._tx, copy.runner
+        in_force = runner_tokens.of_runner(tx, name) if name else None
+        is_replaced = in_force is not None and in_force.digest != copy.digest
+        runner_tokens.save(tx, replace(copy, revoked_at=copy.revoked_at or tx.now) if is_replaced else copy)
+        if name is None:
+            self._retire_users_of_shared()
+        elif not copy.revoked_at and not is_replaced:
+            self._confine(name, copy.repo_ids)
+        elif in_force and not is_replaced:
+            self._retire(name)
+
+    def _revoke_in_doubt(self, names: list[str]) -> None:
+        """Nothing says what became of them, or of the shared one, after the backup."""
+        for name in names:
+            self.revoke(name)
+        if (shared := shared_token(self._settings)) and not runner_tokens.find(self._tx, shared):
+            self.revoke_shared()
+        log.warning(
+            "The database may come from a backup, and %s does not list the tokens of %s. They are revoked, "
+            "as is any shared one. Run `stackland runner-token create`, or set a new STACKLAND_RUNNER_TOKEN.",
+            self._file.path,
+            ", ".join(names),
+        )
+
+    def _confine(self, name: str, repo_ids: Collection[int] | None) -> None:
+        tx = self._tx
+        live = shards.live(tx, name)
+        runs = suite_runs.by_ids(tx, {shard.run_id for shard in live})
+        for shard in live:
+            if repo_ids is not None and runs[shard.run_id].repo_id not in repo_ids:
+                lose(tx, self._settings, shard.id, "Its runner's token no longer covers this repository.")
+        jobs.schedule(tx, DISPATCH)
+
+    def _retire_users_of_shared(self) -> list[str]:
+        tx = self._tx
         registered = [runner.said.name for runner in runners.registered(tx)]
         users = [name for name in registered if not _has_own_token(tx, self._settings, name)]
         for name in users:

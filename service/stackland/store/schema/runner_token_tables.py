@@ -12,4 +12,8 @@ runner_tokens = sa.Table(
     sa.Column("repo_ids", Json),  # null for every repository
     required("created_at", Moment),
     sa.Column("revoked_at", Moment),
+    required("version", sa.Integer, server_default="0"),  # counts the changes to `repo_ids`
+    sa.Column(
+        "database_id", Text
+    ),  # of the PostgreSQL database in which the row was last known to be current
 )
