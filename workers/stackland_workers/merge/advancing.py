@@ -29,9 +29,9 @@ from stackland_workers.jobs.context import LeaseLost
 from stackland_workers.labels.wake import wake_tags
 from stackland_workers.merge.evaluation import Evaluation, evaluate
 from stackland_workers.merge.news import Bookmark, News, bookmark
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.merge.pushing import TELL_AFTER
 from stackland_workers.merge.queueing import Queued, join, leave_if_blocked, place_of
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.restore.reconciling import end_if_answered

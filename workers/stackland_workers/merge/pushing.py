@@ -19,9 +19,9 @@ from stackland.store.db.database import Tx
 from stackland.store.merge import candidates, requests
 from stackland_workers.jobs.context import backoff
 from stackland_workers.merge.evaluation import evaluate
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.repos.checks import read_checks
 from stackland_workers.repos.git import RepoGit, branch_ref
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoDatabase
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks.reading import OverLimit, TrunkChanged

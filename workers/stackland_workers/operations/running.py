@@ -17,6 +17,7 @@ from stackland.store import operations
 from stackland.store.merge import requests
 from stackland.store.repos.timeline import EventKind
 from stackland_workers.jobs.context import JobContext, LeaseLost, backoff
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.operations.add_labels import add_labels
 from stackland_workers.operations.cherry_pick import cherry_pick
 from stackland_workers.operations.clean_up import delete_branches
@@ -24,7 +25,6 @@ from stackland_workers.operations.context import Ended, OperationContext
 from stackland_workers.operations.rebase import rebase
 from stackland_workers.operations.revert import revert
 from stackland_workers.outbox import dry_run
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks.unsettled import Unsettled
 

@@ -24,6 +24,7 @@ from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.triage import reruns
 from stackland_workers.jobs.context import JobContext
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.merge.pushing import TELL_AFTER
 from stackland_workers.queue.building import restore
 from stackland_workers.queue.searching import begin_search, search
@@ -37,7 +38,6 @@ from stackland_workers.queue.testing import (
 )
 from stackland_workers.repos.checks import read_checks
 from stackland_workers.repos.git import branch_ref
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.suites.lifecycle import Lifecycle

@@ -26,12 +26,12 @@ from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.repos.timeline import EventKind
 from stackland.store.suites import suite_runs
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.queue.building import Misfit, build_parts
 from stackland_workers.queue.confirming import confirm
 from stackland_workers.queue.holding import with_hold
 from stackland_workers.repos.config import config_at
 from stackland_workers.repos.git import branch_ref
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoDatabase, RepoTx
 from stackland_workers.repos.workspace import Workspace
 

@@ -16,7 +16,7 @@ from stackland.store.jobs import jobs
 from stackland.store.merge import requests
 from stackland.store.repos import repos
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.outcomes import Outcomes
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoTx
 
 log = logging.getLogger(__name__)

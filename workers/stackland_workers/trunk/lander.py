@@ -9,10 +9,10 @@ from stackland.store.checks import checks
 from stackland.store.merge import candidates, requests
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.merge.advancing import advance
+from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.merge.pushing import push
 from stackland_workers.operations.running import attempt
 from stackland_workers.queue.tending import is_in_use, tend
-from stackland_workers.repos.outcomes import Outcomes
 from stackland_workers.repos.transaction import RepoDatabase, RepoTx
 from stackland_workers.repos.workspace import open_workspace
 
