@@ -53,6 +53,7 @@ class Stall:
         self._world.settle()
 
 
+@pytest.mark.live
 def test_a_comment_posted_by_a_worker_that_was_replaced_is_deleted(world, monkeypatch):
     pull = world.open_pull(A)
     world.settle()
@@ -67,6 +68,7 @@ def test_a_comment_posted_by_a_worker_that_was_replaced_is_deleted(world, monkey
     assert [call.method for call in world.calls_by_bot() if "/issues/comments/" in call.path][-1] == "DELETE"
 
 
+@pytest.mark.live
 def test_a_worker_that_stalls_after_its_look_up_does_not_post(world, monkeypatch):
     pull = world.open_pull(A)
     world.advance(minutes=1)
@@ -84,6 +86,7 @@ def test_a_worker_that_stalls_after_its_look_up_does_not_post(world, monkeypatch
     assert not [call for call in world.calls_by_bot() if call.method == "DELETE"]
 
 
+@pytest.mark.live
 def test_a_label_added_by_a_worker_that_was_replaced_is_put_right(world, monkeypatch):
     pull = world.ready_pull(A, green=False)
     running = pull.check(conclusion=None)
@@ -100,6 +103,7 @@ def test_a_label_added_by_a_worker_that_was_replaced_is_put_right(world, monkeyp
     assert pull.labels == {"Merged"}
 
 
+@pytest.mark.live
 def test_a_mirror_deleted_while_a_doubtful_push_is_looked_into_hides_no_landing(world, monkeypatch):
     pull = world.ready_pull(A)
     world.settle()

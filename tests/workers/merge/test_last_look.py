@@ -62,6 +62,7 @@ def after_next(world, monkeypatch):
     ("event", "ingested"),
     [*((event, False) for event in EVENTS), ("dismissal", True), ("failed check", True)],
 )
+@pytest.mark.live
 def test_an_event_during_the_evaluation_stops_a_direct_landing(world, after_next, event, ingested):
     pull = world.ready_pull()
     evaluations = after_next(advancing, "evaluate", lambda: EVENTS[event](world, pull), ingested=ingested)

@@ -31,10 +31,7 @@ class TrunkShards:
         """Without the commits for which no result is stored."""
         if len(self._kept) > _MOST_KEPT:
             self._kept = {}
-        kept, newest = (
-            self._kept,
-            checks.newest(tx, repo_id, [commit.sha for commit in commits], job.job),
-        )
+        kept, newest = (self._kept, checks.newest(tx, repo_id, [commit.sha for commit in commits], job.job))
         kin = job.app_id, job.workflow, variant(job.name), bool(job.run_id)
         keys = {commit: (kin, commit, newest[commit.sha]) for commit in commits if commit.sha in newest}
         if unknown := [commit for commit, key in keys.items() if key not in kept]:
