@@ -50,9 +50,13 @@ def test_browsers_go_to_the_same_github_unless_told_otherwise(load):
     assert load(f"{site}STACKLAND_BROWSER_URL=https://git.example/\n").browser_url == "https://git.example"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_reads_like_a_clean_one(load, encoding):
-    assert load(ENV.replace("\n", "\r\n"), encoding) == load(ENV)
+def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
+    assert load(ENV.replace("\n", "\r\n"), "utf-8-sig") == load(ENV)
+
+
+def test_a_file_in_another_encoding_is_named(load):
+    with pytest.raises(SettingsError, match="not UTF-8 text"):
+        load(ENV, "utf-16")
 
 
 def test_a_key_on_one_line_gets_its_line_ends_back(load):
