@@ -15,6 +15,7 @@ RULES = """\
 def run(*arguments):
     app = typer.Typer()
     app.command("check-config")(config_cli.check_config)
+    app.command("schema")(config_cli.schema)
     app.command("rules")(config_cli.rules)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
@@ -72,3 +73,38 @@ def test_another_tools_label_file_is_named_and_is_no_problem(file):
     assert result.exit_code == 0
     assert "labeler.yml:1: ignored: a `version` with a list of `labels` is another tool's" in result.output
     assert "OK: merge_rules.yaml\n" in result.output
+
+
+def test_schema_prints_json():
+    assert json.loads(run("schema").stdout)["properties"]["landing"]["default"] == "direct"
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_the_first_codeowners_file_is_checked_and_the_others_are_named(tmp_path, first):
+    used, *others = [tmp_path / folder / "CODEOWNERS" for folder in (".github", "", "docs")][first:]
+    for path in (used, *others):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("* @admin\n/docs/ reviewer\n")
+
+    result = run("check-config", tmp_path)
+
+    assert result.exit_code == 0
+    assert result.stdout.startswith(f"{used}:2: ignored: 'reviewer' is not an @login")
+    assert result.stdout.count("'reviewer'") == 1
+    assert all(f"{other}: note: this file is ignored; only {used}" in result.stdout for other in others)
+
+
+@pytest.mark.parametrize(
+    ("data", "status", "said"),
+    [
+        pytest.param(b"\xef\xbb\xbf# owners\r\n* @admin\r\n", 0, "OK: ", id="from Windows"),
+        pytest.param("* @admin\n".encode("utf-16"), 1, "CODEOWNERS: not UTF-8 text", id="UTF-16"),
+        pytest.param(b"#" * 3 * 2**20, 0, "note: GitHub loads no file of 3 MB", id="large"),
+    ],
+)
+def test_codeowners_as_a_whole(tmp_path, data, status, said):
+    (tmp_path / "CODEOWNERS").write_bytes(data)
+
+    result = run("check-config", tmp_path)
+
+    assert (result.exit_code, said in result.stdout) == (status, True)

@@ -24,6 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("check-config")(config_cli.check_config)
+app.command("schema")(config_cli.schema)
 app.command("rules")(config_cli.rules)
 app.command("classify")(classify_cli.classify)
 app.command("setup")(setup_cli.setup)

@@ -1,6 +1,7 @@
-"""`stackland check-config` and `stackland rules`, which need no server and no settings."""
+"""`stackland check-config`, `schema` and `rules`, which need no server and no settings."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from json import dumps
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from stackland.core.config import MergeRule
+    from stackland.core.config import MergeRule, Problem
+    from stackland.core.config.reader import Reader
 
 
 def check_config(
@@ -17,7 +19,7 @@ def check_config(
         Path, typer.Argument(metavar="DIR", help="A checkout, or a folder that holds the files directly.")
     ] = Path(),
 ) -> None:
-    """Validate a checkout's config files."""
+    """Validate a checkout's config files and its CODEOWNERS."""
     from stackland.core.config import load_config
 
     if not directory.is_dir():
@@ -33,15 +35,22 @@ def check_config(
         except FileNotFoundError:
             return None
 
+    def located(reports: "Iterable[Problem]") -> "list[Problem]":
+        return [replace(report, file=str(on_disk(report.file))) for report in reports]
+
     config = load_config(read)
-    for problem in config.problems:
-        _say(str(replace(problem, file=str(on_disk(problem.file)))))
-    for problem in config.ignored:
-        _say(str(replace(problem, file=str(on_disk(problem.file)), message=f"ignored: {problem.message}")))
-    for note in config.notes:
-        _say(str(replace(note, file=str(on_disk(note.file)), message=f"note: {note.message}")))
+    _list_reports(located(config.problems), located(config.ignored), located(config.notes))
+    owners = _check_codeowners(directory)
     if config.problems:
         _fail(f"{_count(len(config.problems), 'problem')}. Nothing merges until the config is valid.")
+    if owners and owners.problems:
+        _fail("Until CODEOWNERS can be read, nothing merges into a branch that requires an owner's review.")
+    if owners:
+        _say(
+            "The bot skips each line of CODEOWNERS that is not valid."
+            if owners.ignored
+            else f"OK: {owners.file}"
+        )
     if not config.files:
         _say(f"No config files in {folder}, such as merge_rules.yaml or stackland.yml. The defaults apply.")
         return
@@ -57,6 +66,37 @@ def check_config(
         _say(f"{_count(len(config.rules), 'merge rule')}.")
     if not config.merging_enabled:
         _say("Merging is turned off by `mergebot: false`.")
+
+
+def _check_codeowners(directory: Path) -> "Reader | None":
+    from stackland.core.config.codeowners import CODEOWNERS_FILES, parse_codeowners
+    from stackland.core.config.reader import Reader
+
+    found = [directory / place for place in CODEOWNERS_FILES if (directory / place).is_file()]
+    if not found:
+        return None
+    reader = Reader(str(found[0]))
+    try:
+        parse_codeowners(found[0].read_bytes(), reader)
+    except OSError as error:
+        reader.problem(None, f"the file cannot be read: {error.strerror}")
+    _list_reports(reader.problems, reader.ignored, reader.notes)
+    for other in found[1:]:
+        _say(f"{other}: note: this file is ignored; only {found[0]} is read")
+    return reader
+
+
+def _list_reports(problems: "list[Problem]", ignored: "list[Problem]", notes: "list[Problem]") -> None:
+    for prefix, reports in (("", problems), ("ignored: ", ignored), ("note: ", notes)):
+        for report in reports:
+            _say(str(replace(report, message=prefix + report.message)))
+
+
+def schema() -> None:
+    """Print the JSON Schema of stackland.yml, with which an editor completes and checks the file."""
+    from stackland.core.config.schema import schema_text
+
+    typer.echo(schema_text(), nl=False)
 
 
 def rules(

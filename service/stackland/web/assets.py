@@ -1,9 +1,11 @@
-"""The style sheet, the script and the icon."""
+"""The style sheet, the script, the icon and the schema of `stackland.yml`."""
 
 import hashlib
 from importlib.resources import files
 
 from fastapi import APIRouter, Response
+
+from stackland.core.config.schema import schema_text
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _PARTS = {
@@ -28,6 +30,11 @@ def asset_routes() -> APIRouter:
             kept = "max-age=31536000, immutable" if v == VERSION else "no-cache"
             headers = {"Cache-Control": kept, "X-Content-Type-Options": "nosniff"}
             return Response(_CONTENT[kind], 200, headers, _TYPES[kind])
+
+    @router.get("/stackland.schema.json")
+    async def schema() -> Response:
+        headers = {"Access-Control-Allow-Origin": "*"}  # for editors that run in a browser
+        return Response(schema_text(), 200, headers, "application/schema+json")
 
     for kind in _TYPES:
         serve(kind)

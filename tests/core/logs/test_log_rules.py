@@ -1,6 +1,6 @@
 import pytest
 
-from stackland.core.config.log_rules import read_log_rules
+from stackland.core.config.log_rules import log_rule_list
 from stackland.core.config.reader import Reader
 from stackland.core.logs import FailureKind, LogRule
 from stackland.core.text.yaml_tree import parse_yaml
@@ -8,7 +8,7 @@ from stackland.core.text.yaml_tree import parse_yaml
 
 def read(text):
     reader = Reader("stackland.yml")
-    return read_log_rules(reader, parse_yaml(text.encode()), "log_rules"), list(map(str, reader.problems))
+    return log_rule_list.read(reader, parse_yaml(text.encode()), "log_rules"), list(map(str, reader.problems))
 
 
 def test_plain_patterns_and_ones_with_a_kind():

@@ -1,105 +1,179 @@
-"""`stackland.yml`: the settings that PyTorch's files have no place for."""
+"""`stackland.yml`: what PyTorch's files have no place for. `keys.py` explains the annotations."""
 
 import re
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
-from stackland.core.config.log_rules import read_log_rules
-from stackland.core.config.reader import Field, Reader, closest, show
-from stackland.core.config.suites import Suite, read_suites
+from stackland.core.config import bot_values as values
+from stackland.core.config.keys import amount, choice, count, flag, list_of, section, texts
+from stackland.core.config.log_rules import log_rule_list
+from stackland.core.config.reader import Reader
+from stackland.core.config.suites import Suite, suites_by_name
 from stackland.core.logs import LogRule
-from stackland.core.repos.branch_rules import ALWAYS_MET, UNREADABLE, Kind
-from stackland.core.text.yaml_tree import MAX_BYTES, Node, Scalar, YamlError, is_null, parse_yaml
+from stackland.core.text.yaml_tree import MAX_BYTES, Node, YamlError, parse_yaml
 
 MAX_GRACE_MINUTES = 24 * 60
 MAX_DEADLINE_HOURS = 30 * 24
-MAX_LINKS = 10
-
-_PLACEHOLDER = re.compile(r"\{(repo|pull|sha)\}")
 
 
 @dataclass(frozen=True, slots=True)
 class QueueConfig:
-    required_checks: tuple[str, ...] = ()
-    max_parallel: int = 4
-    timeout_minutes: float = 6 * 60
+    required_checks: Annotated[
+        tuple[str, ...],
+        list_of(values.required_check),
+        "The checks that must pass on each candidate, besides the suites. A name is that of a job, such as "
+        "`test` or `pull / test`, of a whole workflow or of a status, and `*` in it stands for anything.",
+    ] = ()
+    max_parallel: Annotated[int, count(1, 64), "How many candidates are tested at once."] = 4
+    timeout_minutes: Annotated[
+        float, amount(MAX_DEADLINE_HOURS * 60), "How long the checks of one candidate may take."
+    ] = 6 * 60
 
 
 @dataclass(frozen=True, slots=True)
 class ForceConfig:
-    hard_checks: tuple[str, ...] = ("EasyCLA", "Facebook CLA Check")
-    internal_changes_check: str | None = "Meta Internal-Only Changes Check"
+    hard_checks: Annotated[
+        tuple[str, ...], values.hard_checks, "The checks that `merge -f` never skips. Write `[]` for none."
+    ] = ("EasyCLA", "Facebook CLA Check")
+    internal_changes_check: Annotated[
+        str | None,
+        values.optional_check,
+        "A check that `merge -f` does not skip for a pull request with a Differential Revision. "
+        "Write `null` for none.",
+    ] = "Meta Internal-Only Changes Check"
 
 
 @dataclass(frozen=True, slots=True)
 class SummaryConfig:
-    comment: bool = True
-    links: tuple[tuple[str, str], ...] = ()  # names and address templates
+    comment: Annotated[
+        bool,
+        flag,
+        "With `false`, no summary is posted unless someone asks with `drci`. Merges still use its verdicts.",
+    ] = True
+    links: Annotated[
+        tuple[tuple[str, str], ...],
+        values.links,
+        "Up to ten links for each summary, by name. An address may hold `{repo}`, `{pull}` and `{sha}`.",
+    ] = ()
 
     def links_for(self, repo: str, pull: int, sha: str) -> tuple[tuple[str, str], ...]:
-        values = {"repo": repo, "pull": str(pull), "sha": sha}
+        filled = {"repo": repo, "pull": str(pull), "sha": sha}
         return tuple(
-            (name, _PLACEHOLDER.sub(lambda match: values[match[1]], url)) for name, url in self.links
+            (name, values.PLACEHOLDER.sub(lambda match: filled[match[1]], url)) for name, url in self.links
         )
 
 
 @dataclass(frozen=True, slots=True)
 class ViableConfig:
-    checks: tuple[str, ...] = ()  # none: the bot does not move the branch
-    branch: str = "viable/strict"
+    checks: Annotated[
+        tuple[str, ...],
+        list_of(values.viable_check),
+        "The workflows or checks that must be green, with `*` for anything. "
+        "With none, the branch is not moved.",
+    ] = ()
+    branch: Annotated[
+        str, values.branch, "The branch to move. It is also the default target of a rebase."
+    ] = "viable/strict"
 
 
 @dataclass(frozen=True, slots=True)
 class BotConfig:
-    bot_names: tuple[str, ...] = ("bot", "stackland")
-    landing: Literal["direct", "queue"] = "direct"
-    queue: QueueConfig = QueueConfig()
-    suites: tuple[Suite, ...] = ()
-    strict_approvals: bool = False
-    bypass_rules: tuple[str, ...] = ()
-    allow_no_checks: bool = False
-    check_grace_minutes: float = 10
-    merge_deadline_hours: float = 24
-    force: ForceConfig = ForceConfig()
-    summary: SummaryConfig = SummaryConfig()
-    unstable_jobs: tuple[str, ...] = ()
-    max_excused: int = 10
-    max_reruns: int = 2
-    log_rules: tuple[LogRule, ...] = ()
-    merge_branches: tuple[str, ...] = ()
-    merge_labels: tuple[str, ...] = ()
-    require_release_label: bool = False
-    viable_strict: ViableConfig = ViableConfig()
-    delete_branches_after_hours: float | None = None
+    bot_names: Annotated[
+        tuple[str, ...],
+        values.bot_names,
+        "The mentions that start a command. Add `pytorchbot` to keep old habits.",
+    ] = ("bot", "stackland")
+    landing: Annotated[
+        Literal["direct", "queue"],
+        choice(["direct", "queue"]),
+        "With `direct`, a stack lands once its own checks pass. With `queue`, its commits are first tested "
+        "on top of the trunk.",
+    ] = "direct"
+    queue: Annotated[QueueConfig, section(QueueConfig), "What `landing: queue` asks of a candidate."] = (
+        QueueConfig()
+    )
+    suites: Annotated[
+        tuple[Suite, ...],
+        suites_by_name,
+        "The tests that Stackland runs on your runners, by name. Each reports as the check "
+        "`stackland / NAME`. A name has up to 50 letters, digits, dots, hyphens and underscores, starts with "
+        "a letter or digit, and is unique whatever its case. Where a suite's key takes a list, "
+        "one item will do.",
+    ] = ()
+    strict_approvals: Annotated[
+        bool, flag, "With `true`, an approval holds only while the change stays the same."
+    ] = False
+    bypass_rules: Annotated[
+        tuple[str, ...],
+        list_of(values.rule_type),
+        "The branch rules that the bot's landings are exempt from, by GitHub's names, such as `update`.",
+    ] = ()
+    allow_no_checks: Annotated[bool, flag, "With `true`, a commit on which no check reports may land."] = (
+        False
+    )
+    check_grace_minutes: Annotated[
+        float, amount(MAX_GRACE_MINUTES), "How long to wait for a commit's first check."
+    ] = 10
+    merge_deadline_hours: Annotated[
+        float, amount(MAX_DEADLINE_HOURS), "How long a request may wait before it is refused."
+    ] = 24
+    force: Annotated[ForceConfig, section(ForceConfig), "What a forced merge cannot skip."] = ForceConfig()
+    summary: Annotated[
+        SummaryConfig, section(SummaryConfig), "The comment that explains a pull request's failures."
+    ] = SummaryConfig()
+    unstable_jobs: Annotated[
+        tuple[str, ...],
+        texts,
+        "The checks or workflows that neither block a merge nor are waited for. `*` stands for anything, "
+        "as in `trunk / rocm*`.",
+    ] = ()
+    max_excused: Annotated[
+        int, count(0, 1000), "How many flaky and broken-trunk jobs one pull request may land with."
+    ] = 10
+    max_reruns: Annotated[
+        int, count(0, 10), "How often to re-run each job that timed out or hit an infrastructure fault."
+    ] = 2
+    log_rules: Annotated[
+        tuple[LogRule, ...],
+        log_rule_list,
+        "Up to 50 rules for the lines that explain a failure in your logs. They outrank the built-in ones. "
+        "An item is a pattern alone, or has the keys `pattern` and `kind`.",
+    ] = ()
+    merge_branches: Annotated[
+        tuple[str, ...],
+        texts,
+        "The other branches that plain pull requests may land on, such as `release/*`.",
+    ] = ()
+    merge_labels: Annotated[
+        tuple[str, ...], texts, "The labels that `merge` adds to its pull request, such as `ciflow/trunk`."
+    ] = ()
+    require_release_label: Annotated[
+        bool,
+        flag,
+        "With `true`, a pull request needs a label that starts with `release notes:`, "
+        "or `topic: not user facing`.",
+    ] = False
+    viable_strict: Annotated[
+        ViableConfig, section(ViableConfig), "A branch that follows the trunk's newest green commit."
+    ] = ViableConfig()
+    delete_branches_after_hours: Annotated[
+        float | None,
+        amount(MAX_DEADLINE_HOURS),
+        "How long after a landing to delete the pull request's `gh/…` branches. By default they are kept.",
+    ] = None
+
+
+WHOLE_FILE = section(BotConfig)
 
 
 def read_bot(reader: Reader, root: Node) -> BotConfig:
     """Keeps the keys that are right, so that the bot still knows its name and can report the rest."""
-    fields: dict[str, Field] = {
-        "bot_names": partial(_bot_names, reader),
-        "landing": partial(_landing, reader),
-        "queue": partial(_queue, reader),
-        "suites": partial(read_suites, reader),
-        "strict_approvals": reader.flag,
-        "bypass_rules": partial(reader.each, read=partial(_rule_type, reader)),
-        "allow_no_checks": reader.flag,
-        "check_grace_minutes": reader.amount(MAX_GRACE_MINUTES),
-        "merge_deadline_hours": reader.amount(MAX_DEADLINE_HOURS),
-        "force": partial(_force, reader),
-        "summary": partial(_summary, reader),
-        "unstable_jobs": reader.texts,
-        "max_excused": reader.count(0, 1000),
-        "max_reruns": reader.count(0, 10),
-        "log_rules": partial(read_log_rules, reader),
-        "merge_branches": reader.texts,
-        "merge_labels": reader.texts,
-        "require_release_label": reader.flag,
-        "viable_strict": partial(_viable, reader),
-        "delete_branches_after_hours": reader.amount(MAX_DEADLINE_HOURS),
-    }
-    bot = BotConfig(**reader.record(root, "the file", fields))
-    _check_queue(reader, root, bot)
+    bot: BotConfig = WHOLE_FILE.read(reader, root, "the file")
+    lines = {key.text: key.line for key, _ in reader.pairs(root, "the file")} if not reader.problems else {}
+    if bot.landing == "direct" and bot.queue.required_checks and "queue" in lines:
+        reader.note(lines["queue"], "queue.required_checks has no effect without `landing: queue`")
+    if bot.landing == "queue" and not (bot.queue.required_checks or bot.suites) and "landing" in lines:
+        reader.note(lines["landing"], "with no suite and no queue.required_checks, every merge is refused")
     return bot
 
 
@@ -111,122 +185,3 @@ def salvage_bot(data: bytes) -> BotConfig:
         return read_bot(Reader(""), parse_yaml(block[0].encode())) if block else BotConfig()
     except YamlError:
         return BotConfig()
-
-
-def _bot_names(reader: Reader, node: Node, name: str) -> tuple[str, ...] | None:
-    before = len(reader.problems)
-    names = reader.each(node, name, partial(_bot_name, reader))
-    if not names and len(reader.problems) == before:
-        reader.problem(node.line, "bot_names is empty, so no command would reach the bot")
-    return names or None
-
-
-def _bot_name(reader: Reader, node: Node, name: str) -> str | None:
-    text = reader.text(node, name)
-    if text is None:
-        return None
-    if match := re.fullmatch(r"@?([A-Za-z0-9][A-Za-z0-9_-]{0,99})(?:\[bot\])?", text):
-        return match[1]
-    reader.problem(node.line, f"{show(text)} cannot be mentioned; a name has letters, digits and hyphens")
-    return None
-
-
-def _landing(reader: Reader, node: Node, name: str) -> str | None:
-    mode = node.text.lower() if isinstance(node, Scalar) else ""
-    if mode not in ("direct", "queue"):
-        reader.expected(node, name, "direct or queue")
-        return None
-    return mode
-
-
-def _rule_type(reader: Reader, node: Node, name: str) -> str | None:
-    """GitHub keeps adding types, so one that the bot does not know is no problem."""
-    text, known = reader.text(node, name), {*Kind, *ALWAYS_MET, *UNREADABLE}
-    if text and text.lower() not in known:
-        advice = f"; did you mean {show(near)}?" if (near := closest(text, list(map(str, known)))) else ""
-        reader.note(node.line, f"the bot knows no branch rule {show(text)}{advice}")
-    return text and text.lower()
-
-
-def _queue(reader: Reader, node: Node, name: str) -> QueueConfig:
-    fields: dict[str, Field] = {
-        "required_checks": reader.texts,
-        "max_parallel": reader.count(1, 64),
-        "timeout_minutes": reader.amount(MAX_DEADLINE_HOURS * 60),
-    }
-    queue = QueueConfig(**reader.record(node, name, fields))
-    if any(not check.strip("* /") for check in queue.required_checks):
-        reader.problem(node.line, "required_checks needs names: `*` alone is met by whatever reports first")
-    return queue
-
-
-def _check_queue(reader: Reader, root: Node, bot: BotConfig) -> None:
-    lines = {key.text: key.line for key, _ in reader.pairs(root, "the file")} if not reader.problems else {}
-    if bot.landing == "direct" and bot.queue.required_checks and "queue" in lines:
-        reader.note(lines["queue"], "queue.required_checks has no effect without `landing: queue`")
-    if bot.landing == "queue" and not (bot.queue.required_checks or bot.suites) and "landing" in lines:
-        reader.note(lines["landing"], "with no suite and no queue.required_checks, every merge is refused")
-
-
-def _viable(reader: Reader, node: Node, name: str) -> ViableConfig:
-    def branch(node: Node, name: str) -> str | None:
-        text = reader.text(node, name)
-        if text and not re.fullmatch(r"\w[\w-]*(?:[./]\w[\w-]*)*", text):
-            reader.expected(node, name, "the name of a branch")
-            return None
-        return text
-
-    viable = ViableConfig(**reader.record(node, name, {"checks": reader.texts, "branch": branch}))
-    for pattern in viable.checks:
-        if ".*" in pattern:
-            reader.note(
-                node.line, f"{show(pattern)} is no regex: its dot is a dot, and * stands for anything"
-            )
-    return viable
-
-
-def _force(reader: Reader, node: Node, name: str) -> ForceConfig:
-    fields: dict[str, Field] = {
-        "hard_checks": partial(_hard_checks, reader),
-        "internal_changes_check": partial(_optional_check, reader),
-    }
-    values = reader.record(node, name, fields)
-    if values.get("internal_changes_check") == "":
-        values["internal_changes_check"] = None
-    return ForceConfig(**values)
-
-
-def _hard_checks(reader: Reader, node: Node, name: str) -> tuple[str, ...] | None:
-    if isinstance(node, Scalar) and not node.text:  # a forgotten value must not lift a check
-        reader.expected(node, name, "a list, or [] for none")
-        return None
-    return reader.texts(node, name)
-
-
-def _optional_check(reader: Reader, node: Node, name: str) -> str | None:
-    if isinstance(node, Scalar) and node.plain and node.text.lower() in ("", "true", "false"):
-        reader.expected(node, name, "a check's name, or null for none")
-        return None
-    return "" if is_null(node) else reader.text(node, name)
-
-
-def _summary(reader: Reader, node: Node, name: str) -> SummaryConfig:
-    fields: dict[str, Field] = {"comment": reader.flag, "links": partial(_links, reader)}
-    return SummaryConfig(**reader.record(node, name, fields))
-
-
-def _links(reader: Reader, node: Node, name: str) -> tuple[tuple[str, str], ...]:
-    links = []
-    for label, value in reader.pairs(node, name):
-        url = reader.text(value, f"the link {show(label.text)}")
-        if url is None:
-            continue
-        if not url.startswith(("https://", "http://")) or len(url) > 400:
-            reader.problem(value.line, "a link must start with https:// or http://, and fit 400 characters")
-        elif "{" in _PLACEHOLDER.sub("", url):
-            reader.problem(value.line, "a link can hold only the placeholders {repo}, {pull} and {sha}")
-        else:
-            links.append((label.text, url))
-    if len(links) > MAX_LINKS:
-        reader.problem(node.line, f"there can be at most {MAX_LINKS} links")
-    return tuple(links[:MAX_LINKS])

@@ -2,31 +2,14 @@
 
 from functools import partial
 
-from stackland.core.config.reader import Field, Reader, show
-from stackland.core.logs.custom import MAX_RULES, PatternError, compile_rule
+from stackland.core.config.keys import Key, choice, list_of, record, text, value
+from stackland.core.config.reader import Reader, show
+from stackland.core.logs.custom import MAX_PATTERN, MAX_RULES, PatternError, compile_rule
 from stackland.core.logs.model import FailureKind, LogRule
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar
 
 
-def read_log_rules(reader: Reader, node: Node, name: str) -> tuple[LogRule, ...]:
-    if isinstance(node, Items) and len(node.items) > MAX_RULES:
-        reader.problem(node.line, f"{name} has {len(node.items)} rules; the most is {MAX_RULES}")
-        return ()
-    return reader.each(node, name, partial(_rule, reader)) or ()
-
-
-def _rule(reader: Reader, node: Node, name: str) -> LogRule | None:
-    if not isinstance(node, Pairs):
-        pattern = _pattern(reader, node, name)
-        return None if pattern is None else LogRule(pattern)
-    if len(node.pairs) == 1 and node.pairs[0][0].text not in ("pattern", "kind"):  # such as `- ERROR: .*`
-        reader.problem(node.line, "a log rule has no 'pattern'; put a pattern that holds a colon in quotes")
-        return None
-    fields: dict[str, Field] = {"pattern": partial(_pattern, reader), "kind": partial(_kind, reader)}
-    values = reader.record(node, "a log rule", fields, required=["pattern"])
-    return LogRule(**values) if "pattern" in values else None
-
-
+@value(text.schema | {"maxLength": MAX_PATTERN})
 def _pattern(reader: Reader, node: Node, name: str) -> str | None:
     if isinstance(node, Items):
         reader.problem(node.line, f"{name} must be text; put it in quotes if it starts with a bracket")
@@ -42,9 +25,36 @@ def _pattern(reader: Reader, node: Node, name: str) -> str | None:
     return pattern
 
 
-def _kind(reader: Reader, node: Node, name: str) -> FailureKind | None:
-    try:
-        return FailureKind(node.text.lower() if isinstance(node, Scalar) else "")
-    except ValueError:
-        reader.expected(node, name, f"one of {', '.join(FailureKind)}")
+_KEYS = {
+    "pattern": Key(
+        _pattern,
+        f"A regex in RE2's syntax, of up to {MAX_PATTERN} characters. It sees one line, without its "
+        "timestamp and colours.",
+    ),
+    "kind": Key(
+        choice(list(FailureKind)),
+        "What such a line means. With `infrastructure` or `timeout`, the bot re-runs the job.",
+        FailureKind.OTHER.value,
+    ),
+}
+_LONG_FORM = record(_KEYS, required=["pattern"])
+
+
+@value(_LONG_FORM.schema | _pattern.schema | {"type": [*_pattern.schema["type"], "object"]})
+def _rule(reader: Reader, node: Node, name: str) -> LogRule | None:
+    if not isinstance(node, Pairs):
+        pattern = _pattern.read(reader, node, name)
+        return None if pattern is None else LogRule(pattern)
+    if len(node.pairs) == 1 and node.pairs[0][0].text not in _KEYS:  # such as `- ERROR: .*`
+        reader.problem(node.line, "a log rule has no 'pattern'; put a pattern that holds a colon in quotes")
         return None
+    values = _LONG_FORM.read(reader, node, "a log rule")
+    return LogRule(**values) if "pattern" in values else None
+
+
+@value(list_of(_rule).schema | {"maxItems": MAX_RULES})
+def log_rule_list(reader: Reader, node: Node, name: str) -> tuple[LogRule, ...]:
+    if isinstance(node, Items) and len(node.items) > MAX_RULES:
+        reader.problem(node.line, f"{name} has {len(node.items)} rules; the most is {MAX_RULES}")
+        return ()
+    return reader.each(node, name, partial(_rule.read, reader)) or ()

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
+from stackland.core.config.keys import count
 from stackland.core.config.reader import Field, Reader, closest, show
 from stackland.core.text.yaml_tree import MAX_BYTES, Node, Pairs, Scalar
 
@@ -31,7 +32,7 @@ def read_probot(reader: Reader, root: Node) -> ProbotConfig:
     fields: dict[str, Field] = {
         "mergebot": lambda node, _: node,
         "ciflow_push_tags": reader.texts,
-        "tracking_issue": reader.count(1, 2**31 - 1),
+        "tracking_issue": partial(count(1, 2**31 - 1).read, reader),
         "labeler_config": partial(_file_name, reader),
         "label_to_label_config": partial(_file_name, reader),
         "retryable_workflows": reader.texts,

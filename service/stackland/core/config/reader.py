@@ -1,6 +1,5 @@
 """Turns YAML nodes into typed values, and collects what is wrong with them."""
 
-import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -136,23 +135,3 @@ class Reader:
             return _BOOLEANS[node.text.lower()]
         self.expected(node, name, "true or false")
         return None
-
-    def count(self, low: int, high: int) -> Field:
-        def read(node: Node, name: str) -> int | None:
-            text = node.text if isinstance(node, Scalar) else ""
-            if re.fullmatch(r"[0-9]{1,10}", text) and low <= int(text) <= high:
-                return int(text)
-            self.expected(node, name, f"a whole number from {low} to {high}")
-            return None
-
-        return read
-
-    def amount(self, high: int) -> Field:
-        def read(node: Node, name: str) -> float | None:
-            text = node.text if isinstance(node, Scalar) else ""
-            if re.fullmatch(r"[0-9]*+\.?[0-9]*+(?<=[0-9])(e-?[0-9]+)?", text) and 0 < float(text) <= high:
-                return float(text)
-            self.expected(node, name, f"a number above 0 and at most {high}, such as 2 or 0.5")
-            return None
-
-        return read

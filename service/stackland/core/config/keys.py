@@ -1,0 +1,159 @@
+"""Declares the keys of `stackland.yml` once, for the reader, the JSON Schema and the manual.
+
+A key is a dataclass field, annotated with the kind of value that it takes and with its description:
+
+    max_parallel: Annotated[int, count(1, 64), "How many candidates are tested at once."] = 4
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
+from typing import Any, get_args
+
+from stackland.core.config.reader import Reader
+from stackland.core.text.yaml_tree import Node, Scalar
+
+Schema = dict[str, Any]
+# Takes a node and its name for messages. Returns None after it has reported a problem.
+Read = Callable[[Reader, Node, str], Any]
+NULL = object()  # what it returns for a key that is set to None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """A kind of value. Its schema says as much of what `read` accepts as JSON Schema can."""
+
+    read: Read
+    schema: Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    value: Value
+    description: str
+    default: object = None
+
+
+def value(schema: Schema) -> Callable[[Read], Value]:
+    return lambda read: Value(read, schema)
+
+
+def keys_of(declaration: Any) -> dict[str, Key]:
+    """A field that is itself a dataclass, and is not annotated as a key, contributes its own keys."""
+    keys = {}
+    for field in fields(declaration):
+        match get_args(field.type):
+            case (_, Value() as kind, str() as description):
+                keys[field.name] = Key(kind, description, field.default)
+            case () if is_dataclass(field.type):
+                keys |= keys_of(field.type)
+            case (_, *_):
+                raise TypeError(f"{field.name} must be Annotated[its type, a Value, its description]")
+    return keys
+
+
+def record(
+    keys: Mapping[str, Key], build: Callable[..., object] = dict, required: Collection[str] = ()
+) -> Value:
+    """`key: value` pairs. Those that can be read are given to `build`."""
+    schema: Schema = {
+        "type": "object" if required else ["object", "null"],
+        "properties": {name: _key_schema(key, name in required) for name, key in keys.items()},
+        "additionalProperties": False,
+        **({"required": list(required)} if required else {}),
+    }
+
+    def read(reader: Reader, node: Node, name: str) -> object:
+        readers = {key: partial(keys[key].value.read, reader) for key in keys}
+        found = reader.record(node, name, readers, required)
+        return build(**{key: None if each is NULL else each for key, each in found.items()})
+
+    return Value(read, schema)
+
+
+def section(declaration: Any) -> Value:
+    return record(keys_of(declaration), declaration)
+
+
+def _key_schema(key: Key, is_required: bool) -> Schema:
+    schema = {"description": key.description, **key.value.schema}
+    if is_required or key.default in (None, ""):  # no value could be written that means the same
+        return schema
+    if "additionalProperties" in schema:
+        return schema | {"default": {}}
+    return schema | {"default": list(key.default) if isinstance(key.default, tuple) else key.default}
+
+
+# An editor's YAML takes `007` for a number and `true` for a boolean, where the reader keeps the text.
+SCALAR_TYPES = ["string", "number", "boolean"]
+text = Value(Reader.text, {"type": SCALAR_TYPES, "pattern": r"\S"})
+flag = Value(Reader.flag, {"type": "boolean"})
+
+
+def count(low: int, high: int) -> Value:
+    def read(reader: Reader, node: Node, name: str) -> int | None:
+        digits = node.text if isinstance(node, Scalar) else ""
+        if re.fullmatch(r"[0-9]{1,10}", digits) and low <= int(digits) <= high:
+            return int(digits)
+        reader.expected(node, name, f"a whole number from {low} to {high}")
+        return None
+
+    return Value(read, {"type": "integer", "minimum": low, "maximum": high})
+
+
+def amount(high: int) -> Value:
+    def read(reader: Reader, node: Node, name: str) -> float | None:
+        digits = node.text if isinstance(node, Scalar) else ""
+        if re.fullmatch(r"[0-9]*+\.?[0-9]*+(?<=[0-9])(e-?[0-9]+)?", digits) and 0 < float(digits) <= high:
+            return float(digits)
+        reader.expected(node, name, f"a number above 0 and at most {high}, such as 2 or 0.5")
+        return None
+
+    return Value(read, {"type": "number", "exclusiveMinimum": 0, "maximum": high})
+
+
+def choice(options: Sequence[str]) -> Value:
+    def read(reader: Reader, node: Node, name: str) -> str | None:
+        if isinstance(node, Scalar) and node.text.lower() in options:
+            return options[options.index(node.text.lower())]  # which may be an enum's member
+        listed = " or ".join(options) if len(options) == 2 else f"one of {', '.join(options)}"
+        reader.expected(node, name, listed)
+        return None
+
+    return Value(read, {"enum": list(map(str, options))})
+
+
+def matching(regex: str, what: str) -> Value:
+    """`regex` has to mean the same in Python and in JavaScript."""
+
+    def read(reader: Reader, node: Node, name: str) -> str | None:
+        found = reader.text(node, name)
+        if found is None or (found.isprintable() and re.fullmatch(regex, found)):
+            return found
+        reader.expected(node, name, what)
+        return None
+
+    return Value(read, {"type": "string", "pattern": f"^(?:{regex})$"})
+
+
+def list_of(item: Value) -> Value:
+    def read(reader: Reader, node: Node, name: str) -> tuple[Any, ...] | None:
+        return reader.each(node, name, partial(item.read, reader))
+
+    return Value(read, {"type": ["array", "null"], "items": item.schema})
+
+
+def not_empty(items: Value, problem: str) -> Value:
+    def read(reader: Reader, node: Node, name: str) -> tuple[Any, ...] | None:
+        before = len(reader.problems)
+        found = items.read(reader, node, name)
+        if not found and len(reader.problems) == before:
+            reader.problem(node.line, problem)
+        return found or None
+
+    types = [each for each in items.schema["type"] if each != "null"]
+    return Value(read, items.schema | {"type": types, "minItems": 1})
+
+
+texts = list_of(text)

@@ -1,0 +1,18 @@
+import asyncio
+
+import httpx
+from fastapi import FastAPI
+
+from stackland.core.config.schema import json_schema
+from stackland.web.assets import asset_routes
+
+
+def test_an_editor_gets_the_config_schema():
+    app = FastAPI()
+    app.include_router(asset_routes())
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+
+    response = asyncio.run(client.get("/stackland.schema.json"))
+
+    assert response.json() == json_schema()
+    assert response.headers["Access-Control-Allow-Origin"] == "*"
