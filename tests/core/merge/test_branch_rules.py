@@ -1,67 +1,32 @@
 """From GitHub's description of a rule to the gates' verdict on one pull request."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 
-from stackland.core.checks.reports import Check
-from stackland.core.config import BotConfig, Config
-from stackland.core.config.bot import QueueConfig
-from stackland.core.config.policy import People, Policy, RequiredCheck
 from stackland.core.merge.gates.branch_rules import branch_rule_gate
 from stackland.core.merge.gates.commit_rules import NewCommit
 from stackland.core.merge.gates.reviews import approval_gate
-from stackland.core.merge.snapshot import Outdated, PullFacts, Since, Snapshot, Trial
+from stackland.core.merge.snapshot import Outdated, Since, Trial
 from stackland.core.repos.branch_rules import BranchRules
-from stackland.core.repos.commits import Change, Commit, Person, Signature
-from stackland.core.repos.history import Standing
-from stackland.core.repos.pulls import Pull, Repo, Review, ReviewState
-from stackland.core.stacks.layers import Layer
+from stackland.core.repos.commits import Person, Signature
 from stackland.github.rule_formats import classic_rules, ruleset_rules
+from tests.core.builders import NOW, check, commit, pull, snapshot
 
-NOW = datetime(2026, 1, 1, tzinfo=UTC)
-AUTHOR = Signature(Person("author", "author@example.com"), NOW)
-COMMIT = Commit(
-    "c" * 40, "t", ("p",), AUTHOR, Signature(Person("bot", "bot@noreply"), NOW), "fix: a (#1)\n\nWIP\n"
-)
+BOT = Signature(Person("bot", "bot@noreply"), NOW)
+COMMIT = replace(commit(message="fix: a (#1)\n\nWIP\n"), committer=BOT)
 FILES = {"src/a.py": 10, "secrets/old.pem": None, "tools/run.EXE": 2 * 2**20}
-PEOPLE = People(
-    frozenset({"one", "two"}), {"demo/core": frozenset({"two"})}, maintainers=frozenset({"admin"})
-)
-QUEUE = BotConfig(landing="queue", queue=QueueConfig(("test",)))
+PEOPLE = {"writers": {"one", "two"}, "teams": {"demo/core": {"two"}}, "maintainers": {"admin"}}
+QUEUE = "landing: queue\nqueue: {required_checks: [test]}\n"
 
 
-def snapshot(rules, *, bot=BotConfig(), approvers=("one",), author="author", behind=(), **entry):  # noqa: B008
-    reviews = tuple(Review(n, login, ReviewState.APPROVED, "h", NOW) for n, login in enumerate(approvers))
-    checks = (Check("test", "success"), Check("lint", "success"), Check("EasyCLA", "success"))
-    pull = Pull(
-        1, "", "", author, True, False, NOW, NOW, "main", "topic", "h", reviews=reviews, checks=checks
-    )
-    layer, held = (
-        Layer(pull, Standing(), Change("b", "h")),
-        BranchRules(tuple(rules)).without(bot.bypass_rules),
-    )
-    required = tuple(RequiredCheck(name, exact=True) for rule in held for name, _ in rule.checks)
-    return Snapshot(
-        Repo("https://github.com", "demo/project"),
-        "main",
-        Policy(Config(bot=bot), held, required),
-        PEOPLE,
-        layer,
-        (layer,),
-        (),
-        (replace(PullFacts(layer, layer.change, tuple(FILES), (COMMIT,)), **entry),),
-        Trial(commits={1: NewCommit(COMMIT, FILES)}, behind=behind),
-    )
-
-
-def blockers(rules, requester="author", **facts):
-    taken = snapshot(rules, **facts)
-    return [
-        *approval_gate(taken.entries[0], taken.policy, PEOPLE).blockers,
-        *branch_rule_gate(taken, requester),
-    ]
+def blockers(rules, requester="author", *, config=None, bypass=None, behind=(), approvers=("one",), **facts):
+    checks = map(check, ("test", "lint", "EasyCLA"))
+    entry = pull(approved_by=approvers, checks=checks, paths=tuple(FILES), **facts)
+    trial = Trial(commits={1: NewCommit(COMMIT, FILES)}, behind=behind)
+    held = BranchRules(tuple(rules)).without([bypass])
+    taken = snapshot(entry, rules=None, config=config, branch_rules=held, trial=trial, **PEOPLE)
+    return [*approval_gate(entry, taken.policy, taken.people).blockers, *branch_rule_gate(taken, requester)]
 
 
 def ruleset(kind, **parameters):
@@ -169,11 +134,11 @@ CASES = [
     (ruleset("max_file_path_length", max_file_path_length=13), {}, None),
     (ruleset("max_file_size", max_file_size=2), {}, None),
     (ruleset("merge_queue"), {}, "merge_queue"),
-    (ruleset("merge_queue"), {"bot": QUEUE}, None),
+    (ruleset("merge_queue"), {"config": QUEUE}, None),
     (strict(), {"behind": (1,)}, None),
     (strict("test"), {"behind": (1,)}, "strict_required_status_checks_policy"),
-    (strict("test", "EasyCLA"), {"behind": (1,), "bot": QUEUE}, None),
-    (strict("test", "lint"), {"bot": QUEUE}, "strict_required_status_checks_policy"),
+    (strict("test", "EasyCLA"), {"behind": (1,), "config": QUEUE}, None),
+    (strict("test", "lint"), {"config": QUEUE}, "strict_required_status_checks_policy"),
 ]
 
 
@@ -183,12 +148,11 @@ def test_a_rule_is_met_or_refuses_by_name_until_it_is_bypassed(rules, facts, nam
 
     assert [f"`{name}`" in blocker.reason for blocker in found] == ([True] if name else [])
     assert all(b.skipped_as is None or name == "strict_required_status_checks_policy" for b in found)
-    bypassing = replace(facts.get("bot", BotConfig()), bypass_rules=(name,))
-    assert blockers(rules, **facts | {"bot": bypassing}) == []
+    assert blockers(rules, bypass=name, **facts) == []
 
 
 def test_a_rule_type_takes_its_parameters_along_but_never_the_writers_approval():
-    rules, bot = reviews(required_approving_review_count=2), BotConfig(bypass_rules=("pull_request",))
+    rules = reviews(required_approving_review_count=2)
 
-    assert blockers(rules, bot=bot) == []
-    assert "write access" in blockers(rules, bot=bot, approvers=())[0].reason
+    assert blockers(rules, bypass="pull_request") == []
+    assert "write access" in blockers(rules, bypass="pull_request", approvers=())[0].reason

@@ -81,6 +81,7 @@ SIGNED = "Signed-off-by: A <a@example.com>"
         (f"{SIGNED}\n\n---\n\n--- a/file\n\nWhy.", [], [SIGNED]),
         (f"Why.\nLink: x\n{SIGNED}\r\n\r\ncc @reviewer", [], ["Link: x", SIGNED]),
         ("Why.\n\nBug: 1\nNote: two\n  lines", [], ["Bug: 1", "Note: two lines"]),
+        ("Why.\n\nNote: it wrongly said `fixes #1`.", [], ["Note: it wrongly said `fixes issue #1`."]),
         ("Why.\n\nFixes: #3", ["Fixes: #3", "Fixes: #4"], ["Fixes: #3", "Fixes: issue #4"]),
         (f"Why.\nNote: prose\n\n{WEB}/docs", [], []),
         (f"```\n{SIGNED}\n```", [], []),

@@ -41,6 +41,15 @@ def reverted(minutes):
             given(pull(approved_by=["outsider", "admin"]), rules=rule(approved_by=[])),
             Land,
         ),
+        "a reader, where the rule names `any`": (
+            given(pull(approved_by=["outsider"]), rules=rule(approved_by=["any"])),
+            Refuse,
+            NO_WRITER,
+        ),
+        "a writer, where the rule names `any`": (
+            given(pull(approved_by=["admin"]), rules=rule(approved_by=["any"])),
+            Land,
+        ),
         "a named reader": (
             given(pull(approved_by=["outsider"]), rules=rule(approved_by=["outsider"])),
             Refuse,
@@ -180,4 +189,30 @@ def test_what_ends_an_approval(case, expected):
     }
 )
 def test_which_request_for_changes_stops_the_stack(case, expected):
+    assert_decision(case(), *expected)
+
+
+def owned(code_owners, **facts):
+    return given(code_owners=code_owners, branch_rules=[BranchRule(Kind.CODE_OWNERS)], **facts)
+
+
+NO_OWNER = "refuses: #1 has no code owner's approval for `a.py`."
+
+
+@table(
+    {
+        "its owner": (owned("*.py @reviewer"), Land),
+        "another writer": (owned("*.py @admin"), Refuse, f"{NO_OWNER} ... review from `admin`."),
+        "a file without an owner": (owned("*.md @admin"), Land),
+        "a member of its team": (owned("* @demo/core", teams={"demo/core": {"reviewer"}}), Land),
+        "an owner by address": (owned("* r@example.com", addresses={"r@example.com": "reviewer"}), Land),
+        "an owner whom GitHub does not know": (owned("* @left", unknown_owners={"left"}), Land),
+        "an owner who is the author": (
+            owned("* @author"),
+            Refuse,
+            f"{NO_OWNER} ... author is the only owner",
+        ),
+    }
+)
+def test_the_branch_can_require_a_code_owners_approval(case, expected):
     assert_decision(case(), *expected)
