@@ -31,9 +31,10 @@ def section(world, pull):
     return re.findall(r"<summary><b>(.*?)</b>", pull.summary())
 
 
-def assert_blocks(world, pull, why=""):
+def assert_blocks(world, pull, *reasons):
     assert section(world, pull) == ["NEW FAILURES"]
-    assert why in pull.summary()
+    for why in reasons:
+        assert why in pull.summary()
     assert "Merge failed" in pull.merge()
     assert pull.state == "open"
 

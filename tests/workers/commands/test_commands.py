@@ -12,31 +12,23 @@ def reactions(world, comment):
     return [(reaction["user"]["login"], reaction["content"]) for reaction in found]
 
 
-def test_a_command_typed_on_a_phone_lands(world):
-    world.ready_pull(A).ask("Thanks!\r\n\r\n@Bot\u00a0Merge. \r\n")
-
-    assert world.files() == A
-
-
-def test_a_near_miss_gets_a_suggestion_and_starts_nothing(world):
-    pull = world.ready_pull(A)
-
-    comment = pull.comment("@bot mrege")
-    world.settle()
-
-    assert "Did you mean `@bot merge`?" in pull.last_reply()
-    assert reactions(world, comment) == [(BOT, "confused")]
-    assert world.files() == {}
-
-
-def test_quoted_code_and_other_peoples_mentions_are_not_commands(world):
+def test_only_a_command_that_is_spelt_right_and_not_quoted_starts_a_merge(world):
     pull = world.ready_pull(A)
 
     for body in ("> @bot merge", "```\n@bot merge\n```", "Try `@bot merge`", "@reviewer merge this?"):
         pull.comment(body)
+    listed = pull.ask("@stackland help", by="outsider")
+    near_miss = pull.comment("@bot mrege")
     world.advance(minutes=2)
 
-    assert (pull.replies(), world.files()) == ([], {})
+    for command in ("merge", 'merge -f "reason"', "cancel", "status", "help"):
+        assert f"`@bot {command}`" in listed
+    assert "Did you mean `@bot merge`?" in pull.last_reply()
+    assert reactions(world, near_miss) == [(BOT, "confused")]
+    assert (len(pull.replies()), world.files()) == (2, {})
+
+    pull.ask("Thanks!\r\n\r\n@Bot\u00a0Merge. \r\n")  # as a phone types it
+    assert world.files() == A
 
 
 def test_a_command_in_a_review_runs_once_as_the_reviewer(world):
@@ -85,29 +77,33 @@ def test_comments_from_before_the_installation_start_nothing(world):
     assert other.files() == A
 
 
-def test_only_the_author_or_a_writer_may_merge_or_cancel(world):
+def test_only_the_author_or_a_writer_may_merge_or_cancel_but_anyone_may_ask_for_the_status(world):
     ready, waiting = world.ready_pull(A), world.waiting_pull(B)
 
     refusal = ready.merge(by="outsider")
     assert "Merge failed" in refusal
     assert "Reason:" in refusal
     assert "can cancel" in waiting.ask("@bot cancel", by="outsider")
+    assert "`test`" in waiting.ask("@bot status", by="outsider")
 
     world.finish(waiting.running)
     world.settle()
     assert world.files() == B
+    assert world.main() in waiting.ask("@bot status")
 
 
-@pytest.mark.parametrize("by", ["outsider", "reviewer"], ids=["the author", "a writer"])
-def test_a_cancelled_request_does_not_land(world, by):
+def test_a_request_that_its_author_or_a_writer_cancelled_does_not_land(world):
     pull = world.waiting_pull(A, fork=True)
+    assert "`outsider` cancelled it" in pull.ask("@bot cancel", by="outsider")
+    assert "no merge to cancel" in pull.ask("@bot cancel", by="outsider")
+    assert "Merge started" in pull.merge(by="outsider")
 
-    assert f"`{by}` cancelled it" in pull.ask("@bot cancel", by=by)
+    assert "`reviewer` cancelled it" in pull.ask("@bot cancel", by="reviewer")
     world.finish(pull.running)
     world.settle()
 
     assert (world.files(), pull.labels) == ({}, set())
-    assert "no merge to cancel" in pull.ask("@bot cancel", by=by)
+    assert "no merge to cancel" in pull.ask("@bot cancel", by="reviewer")
 
 
 def test_a_cancel_on_a_lower_pull_stops_its_stack(world):
@@ -180,27 +176,6 @@ def test_a_deleted_merge_that_arrives_after_its_cancel_starts_nothing(world):
 
     assert "no merge to cancel" in pull.last_reply()
     assert world.files() == {}
-
-
-def test_status_says_what_a_request_waits_for_and_how_it_ended(world):
-    pull = world.waiting_pull(A)
-    assert "`test`" in pull.ask("@bot status", by="outsider")
-
-    world.finish(pull.running)
-    world.settle()
-
-    assert world.main() in pull.ask("@bot status")
-
-
-def test_help_lists_the_commands_and_sets_none_off(world):
-    pull = world.ready_pull(A)
-
-    reply = pull.ask("@stackland help", by="outsider")
-    world.advance(minutes=2)
-
-    for command in ("merge", 'merge -f "reason"', "cancel", "status", "help"):
-        assert f"`@bot {command}`" in reply
-    assert (len(pull.replies()), world.files()) == (1, {})
 
 
 def test_a_command_on_an_issue_gets_an_answer(world):

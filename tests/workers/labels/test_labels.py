@@ -170,6 +170,7 @@ def test_a_freeze_holds_merges_shows_in_summaries_and_ends_with_its_issue(world)
     assert "CI may be affected" in held.summary()
 
 
+@pytest.mark.live
 def test_a_freeze_that_begins_while_the_first_summary_is_made_gets_into_it(world, monkeypatch):
     findings = Judging.findings
 

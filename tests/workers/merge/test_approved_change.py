@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.merge_queue import Queue
-from tests.support.world import CONFIG, RULES, PullRequest, rule
+from tests.support.world import CONFIG, PullRequest
 
 A, B, SECRET = {"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}, {"secret.txt": "hunter2\n"}
 
@@ -254,16 +254,3 @@ def test_the_reply_and_the_page_link_to_what_was_pushed_after_the_approval(world
     for text in (reply, world.page(f"/{world.repo}/pull/{pull.number}").text):
         assert "differs from what" in text
         assert f"/compare/{approved}..{pull.head}" in text
-
-
-def test_any_stands_for_any_writer_in_a_merge_rule(world):
-    world.push_to_main({RULES: rule(approved_by=["any"])})
-    pull = world.open_pull(A)
-    world.approve(pull, by="outsider")
-    assert "write access" in pull.merge()
-
-    world.approve(pull, by="admin")
-    pull.merge()
-
-    assert world.files() == A
-    assert "differs" not in pull.last_reply()

@@ -34,12 +34,13 @@ def test_the_branchs_approval_count_and_code_owners_hold(world):
     assert "a.py" in world.files()
 
 
-def test_a_required_check_has_to_come_from_its_app(world):
+def test_a_required_check_has_to_come_from_its_app_as_a_check_run_or_a_status(world):
     pull = world.ready_pull(A)
     ci = world.api("ci").get(f"commits/{pull.head}/check-runs")["check_runs"][0]["app"]["id"]
-    protect(world, [{"context": "build", "app_id": ci}])
+    protect(world, [{"context": "build", "app_id": ci}, {"context": "buildkite", "app_id": ci}])
     pull.status("build", "success")
     pull.check("build docs")
+    pull.status("buildkite", "success", by="ci")
 
     assert "`build` has not started" in pull.merge()
 
@@ -67,17 +68,6 @@ def test_protection_that_cannot_be_read_blocks(world):
 
     assert "could not look up" in world.ready_pull(A).merge()
     assert world.files() == {}
-
-
-def test_a_required_status_can_come_from_its_app(world):
-    pull = world.ready_pull(A)
-    ci = world.api("ci").get(f"commits/{pull.head}/check-runs")["check_runs"][0]["app"]["id"]
-    protect(world, [{"context": "buildkite", "app_id": ci}])
-    pull.status("buildkite", "success", by="ci")
-
-    pull.merge()
-
-    assert world.files() == A
 
 
 def test_a_code_owner_may_be_named_by_address_and_one_without_write_access_does_not_count(world):

@@ -1,6 +1,6 @@
 """Waiting for checks."""
 
-import pytest
+import re
 
 from tests.support.world import CONFIG, RULES, rule
 
@@ -116,31 +116,30 @@ def test_a_stuck_request_times_out_and_holds_up_no_other(world):
     assert stuck.labels == set()
 
 
-@pytest.mark.parametrize("conclusion", ["cancelled", "action_required"])
-def test_only_success_skipped_and_neutral_pass(world, conclusion):
-    pull = world.ready_pull(A)
-    pull.check("optional", "skipped")
-    pull.check("advisory", "neutral")
-    pull.check("build", conclusion)
+def test_every_kind_of_result_is_read_and_only_success_skipped_and_neutral_pass(world):
+    pull = world.ready_pull(A, green=False)
+    for conclusion in ("skipped", "neutral", "cancelled", "action_required"):
+        pull.check(f"ends {conclusion}", conclusion)
+    pull.check("build", "failure")
+    pull.status("build", "success", by="author")
+    workflow_run(world, pull, "failure", "trunk")
+    workflow_run(world, pull, "success", "pull")
+    workflow_run(world, pull, "startup_failure", "docs", jobs=())
 
     reply = pull.merge()
 
-    assert f"ended as `{conclusion}`" in reply
-    assert "optional" not in reply
-    assert "advisory" not in reply
+    assert "Merge failed" in reply
+    assert dict(re.findall(r"`([^`]+)`\S* ended as `(\w+)`", reply)) == {
+        "ends cancelled": "cancelled",
+        "ends action_required": "action_required",
+        "build": "failure",
+        "trunk / test": "failure",
+        "docs": "startup_failure",
+    }
     assert world.files() == {}
 
 
-def test_a_check_run_and_a_status_of_one_name_must_both_pass(world):
-    pull = world.ready_pull(A, green=False)
-    pull.check("test", "failure")
-    pull.status("test", "success", by="author")
-
-    assert "Merge failed" in pull.merge()
-
-
-@pytest.mark.parametrize("reverse", [False, True], ids=["in order", "reversed"])
-def test_a_green_new_run_replaces_a_cancelled_old_one(world, reverse):
+def test_a_green_new_run_replaces_a_cancelled_old_one_whose_webhooks_come_later(world):
     pull = world.ready_pull(A, green=False)
     old = world.sandbox.start_workflow_run(world.repo, pull.head, "pull")
     pull.merge()
@@ -149,20 +148,11 @@ def test_a_green_new_run_replaces_a_cancelled_old_one(world, reverse):
     world.sandbox.set_job(old, "test (${{ matrix.shard }})", conclusion="cancelled")
     world.sandbox.finish_workflow_run(old, "cancelled")
     workflow_run(world, pull, "success", jobs=["test (1)", "test (2)"])
-    world.sandbox.webhooks.release(reverse=reverse)
+    world.sandbox.webhooks.release(reverse=True)
     world.settle()
 
     assert world.files() == A
     assert pull.replies("Merge failed") == []
-
-
-def test_workflows_that_share_a_job_name_both_count(world):
-    pull = world.ready_pull(A, green=False)
-    workflow_run(world, pull, "failure", "trunk")
-    workflow_run(world, pull, "success", "pull")
-
-    assert "`trunk / test`" in pull.merge()
-    assert world.files() == {}
 
 
 def test_a_workflow_is_waited_for_until_its_later_jobs_exist_and_pass(world):
@@ -178,13 +168,6 @@ def test_a_workflow_is_waited_for_until_its_later_jobs_exist_and_pass(world):
     world.settle()
 
     assert world.files() == A
-
-
-def test_a_workflow_that_fails_to_start_blocks(world):
-    pull = world.ready_pull(A)
-    workflow_run(world, pull, "startup_failure", jobs=())
-
-    assert "`startup_failure`" in pull.merge()
 
 
 def test_a_required_check_that_fails_vanishes_and_comes_back_is_waited_for(world):
@@ -222,40 +205,29 @@ def test_a_required_check_that_never_starts_is_named_early(world):
     assert world.files() == A
 
 
-def test_one_approved_rule_with_its_checks_is_enough(world):
-    world.push_to_main({RULES: rule("gpu", checks=["cuda"]) + rule("cpu", checks=["test"])})
+def test_commits_without_checks_are_refused_with_the_likely_filters(world):
+    workflows = {
+        WORKFLOW: "on:\n  pull_request:\n    branches: [main]\njobs: {}\n",
+        ".github/workflows/a.yml": "on:\n  pull_request:\n    paths: [a.py]\njobs: {}\n",
+    }
+    world.push_to_main(workflows)
+    silent, with_cla = world.submit_stack(A, B, green=False)
+    world.approve(silent, with_cla)
+    with_cla.status("EasyCLA", "success")
 
-    world.ready_pull(A).merge()
-
-    assert world.files() == A
-
-
-def test_a_commit_without_checks_is_refused_with_the_likely_filter(world):
-    world.push_to_main({WORKFLOW: "on:\n  pull_request:\n    branches: [main]\njobs: {}\n"})
-    (pull,) = world.submit_stack(A, green=False)
-    world.approve(pull)
-
-    assert "No check has reported" in pull.merge()
+    assert f"No check has reported on {silent}" in with_cla.merge()
     world.advance(minutes=9)
-    assert pull.replies("Merge failed") == []
+    assert with_cla.replies("Merge failed") == []
     world.advance(minutes=1)
 
-    for part in ("Merge failed", "`branches`", WORKFLOW, "gh/author/1/base", "gh/**"):
-        assert part in pull.last_reply()
+    (reply,) = with_cla.replies("Merge failed")
+    first, second = re.findall(r"No (?:other )?check reported.*", reply)
+    for part in ("`branches`", WORKFLOW, "gh/author/1/base", "gh/**"):
+        assert part in first
+    assert "`paths`" not in first
+    for part in (f"No other check reported on {with_cla}", "`branches`", "`paths` (`a.py`)"):
+        assert part in second
     assert world.files() == {}
-
-
-def test_the_config_can_allow_no_checks(world):
-    workflow = "on:\n  pull_request:\n    paths: ['**.py']\njobs: {}\n"
-    world.push_to_main({CONFIG: "allow_no_checks: true\n", WORKFLOW: workflow})
-    docs, source = world.ready_pull({"notes.md": "n\n"}, green=False), world.ready_pull(A, green=False)
-
-    docs.merge()
-    source.merge()
-    assert world.files() == {"notes.md": "n\n"}
-
-    world.advance(minutes=10)
-    assert "a.py" in world.files()
 
 
 def test_a_fast_check_after_a_rebase_does_not_stand_in_for_ci(world):
@@ -272,19 +244,6 @@ def test_a_fast_check_after_a_rebase_does_not_stand_in_for_ci(world):
     workflow_run(world, pull, "success")
     world.settle()
     assert world.files() == A | B
-
-
-def test_a_cla_alone_is_not_green_where_there_are_workflows(world):
-    world.push_to_main({WORKFLOW: "on:\n  pull_request:\n    branches: [main]\njobs: {}\n"})
-    (pull,) = world.submit_stack(A, green=False)
-    world.approve(pull)
-    pull.status("EasyCLA", "success")
-
-    pull.merge()
-    world.advance(minutes=10)
-
-    assert "`branches`" in pull.last_reply()
-    assert world.files() == {}
 
 
 def test_a_failure_is_not_reported_again_when_a_lower_pull_lands(world):

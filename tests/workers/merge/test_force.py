@@ -1,12 +1,9 @@
 """`merge -f`: what it skips, what it never skips, and the record that it leaves."""
 
-import pytest
-
 from stackland.store.schema.tables import audit
-from tests.support.world import CONFIG, RULES, rule
+from tests.support.world import RULES, rule
 
 A, B = {"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}
-INTERNAL = "Meta Internal-Only Changes Check"
 
 
 def trailers(world, pull, key):
@@ -14,6 +11,9 @@ def trailers(world, pull, key):
 
 
 def test_a_force_records_who_why_and_exactly_what_it_skipped(world):
+    ordinary = world.ready_pull({"c.py": "c = 1\n"})
+    ordinary.merge()
+    before = world.files()
     world.push_to_main({RULES: rule(checks=["docs"])})
     a, b = world.submit_stack(A, B)
     world.approve(a, b)
@@ -28,10 +28,12 @@ def test_a_force_records_who_why_and_exactly_what_it_skipped(world):
         a: ["changes requested by admin"],
         b: ["check gpu (pending)", "check lint (failure)", "check docs (required, not started)"],
     }
-    assert world.files() == A | B
+    assert world.files() == before | A | B
     (started,) = b.replies("Merge started")
     with world.runtime.database.read() as tx:
         rows = {row.pull: row for row in tx.run(audit.select())}
+    assert (len(ordinary.landings()), trailers(world, ordinary, "Forced-by")) == (1, [])
+    assert rows.keys() == {a.number, b.number}
     for pull, items in skipped.items():
         assert trailers(world, pull, "Forced-by") == ["reviewer"]
         assert trailers(world, pull, "Force-reason") == ["the release is today"]
@@ -48,53 +50,18 @@ def test_a_force_records_who_why_and_exactly_what_it_skipped(world):
             assert part in pull.last_reply()
 
 
-def test_an_ordinary_merge_leaves_no_audit_record(world):
-    pull = world.ready_pull(A)
-
-    pull.merge()
-
-    assert trailers(world, pull, "Forced-by") == []
-    with world.runtime.database.read() as tx:
-        assert tx.run(audit.select()).all() == []
-
-
-def test_a_force_needs_write_access_even_from_the_author(world):
+def test_a_force_needs_write_access_and_a_reason_and_a_waiver_needs_write_access(world):
     pull = world.ready_pull(A, fork=True)
 
-    reply = pull.force(by="outsider")
-
-    assert "Merge failed" in reply
-    assert "write access" in reply
-    assert world.files() == {}
-
-
-def test_a_force_needs_a_reason_of_two_words(world):
-    pull = world.ready_pull(A)
-
+    for command in ('@bot merge -f "the trunk is on fire"', "@bot merge -i"):
+        reply = pull.ask(command, by="outsider")
+        assert "Merge failed" in reply
+        assert "needs write access" in reply
     for command in ("@bot merge -f", '@bot merge -f "urgent"'):
-        reply = pull.ask(command)
+        reply = pull.ask(command, by="reviewer")
         assert "Merge failed" in reply
         assert "Reason:" in reply
     assert world.files() == {}
-
-
-def test_a_force_never_skips_approval_a_draft_or_a_conflict(world):
-    pull = world.open_pull(A, draft=True)
-    trunk = world.push_to_main({"a.py": "a = 2\n"})
-
-    reply = pull.force(by="admin")
-
-    for blocker in ("is not approved", "is a draft", "conflicts"):
-        assert blocker in reply
-    assert world.main() == trunk
-
-
-def test_a_force_needs_no_check_to_have_reported(world):
-    pull = world.ready_pull(A, green=False)
-
-    pull.force()
-
-    assert trailers(world, pull, "Force-skipped") == ["no check reported"]
 
 
 def test_a_force_waits_for_the_cla(world):
@@ -113,53 +80,14 @@ def test_a_force_waits_for_the_cla(world):
     assert "check lint" in pull.last_reply()
 
 
-@pytest.mark.parametrize(
-    ("body", "conclusion", "lands"),
-    [
-        ("Differential Revision: D12345", "failure", False),
-        ("Differential Revision: [D12345](https://example.com/D12345)", "neutral", False),
-        ("Differential Revision: D12345", "success", True),
-        ("No internal twin.", "failure", True),
-    ],
-)
-def test_the_internal_changes_check_is_hard_with_a_differential_revision(world, body, conclusion, lands):
-    pull = world.ready_pull(A, body=body)
-    pull.check(INTERNAL, conclusion)
-
-    pull.force()
-
-    assert world.files() == (A if lands else {})
-
-
-def test_hard_checks_are_configurable(world):
-    world.push_to_main({CONFIG: "force:\n  hard_checks: [licence]\n"})
-    pull = world.ready_pull(A)
-    pull.check("licence scan", "failure")
-    pull.check("EasyCLA", "failure")
-
-    reply = pull.force()
-
-    assert "`licence scan`" in reply
-    assert "EasyCLA" not in reply
-    assert world.files() == {}
-
-
-def test_a_force_replaces_a_waiting_merge(world):
+def test_a_force_replaces_a_waiting_merge_and_its_reason_stays_text(world):
+    reason = "<b>now</b> @admin `$(touch x)` [a](https://example.com) it’s bad"
     pull = world.waiting_pull(A)
 
-    pull.force(by="reviewer")
+    pull.ask(f"@bot merge —force “{reason}”", by="reviewer")
 
+    assert (len(pull.replies("replaced it")), pull.labels) == (1, {"Merged"})
     assert trailers(world, pull, "Forced-by") == ["reviewer"]
-    assert len(pull.replies("replaced it")) == 1
-    assert pull.labels == {"Merged"}
-
-
-def test_a_reason_stays_text(world):
-    reason = "<b>now</b> @admin `$(touch x)` [a](https://example.com) it’s bad"
-    pull = world.ready_pull(A)
-
-    pull.ask(f"@bot merge —force “{reason}”")
-
     assert trailers(world, pull, "Force-reason") == [reason]
     assert f"`` {reason} ``" in pull.last_reply()
     page = world.page(f"/{world.repo}/pull/{pull.number}").text

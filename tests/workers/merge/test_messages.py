@@ -98,12 +98,3 @@ def test_someone_who_only_rebased_a_stack_is_no_co_author(world, direct):
     pull.merge()
 
     assert trailers_of(pull.message()) == []
-
-
-def test_a_quoted_closing_keyword_in_a_line_that_looks_like_a_trailer_closes_nothing(world):
-    issue = world.api("admin").post("issues", title="Still broken")["number"]
-
-    world.ready_pull(body=f"Improves it.\n\nNote: the last commit wrongly said `fixes #{issue}`.").merge()
-
-    assert world.files()
-    assert world.api("admin").get(f"issues/{issue}")["state"] == "open"

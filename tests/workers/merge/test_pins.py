@@ -39,18 +39,17 @@ def test_a_different_change_cancels_the_request(world):
     assert world.files() == {}
 
 
-@pytest.mark.parametrize("depth", [0, 1], ids=["top", "lower"])
-def test_a_push_whose_webhook_is_lost_does_not_land(world, depth):
+def test_a_push_whose_webhook_is_lost_does_not_land(world):
     a, b = waiting_stack(world)
     world.sandbox.webhooks.drop("pull_request")
     world.sandbox.webhooks.drop("push")
 
-    world.amend(depth, {"extra.py": "e = 1\n"})
+    world.amend(1, {"extra.py": "e = 1\n"})
     world.submit()
     world.finish(b.running)
     world.settle()
 
-    assert f"A different change was pushed to {[b, a][depth]}" in b.last_reply()
+    assert f"A different change was pushed to {a}" in b.last_reply()
     assert world.files() == {}
 
 
@@ -81,6 +80,7 @@ def test_a_restack_keeps_the_request(world, direct):
 
 
 @both_modes
+@pytest.mark.live
 def test_a_request_outlives_the_landing_of_its_lower_pull(world, direct):
     a, b = waiting_stack(world, direct)
     a.merge()

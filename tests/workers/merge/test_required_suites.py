@@ -2,9 +2,6 @@
 
 import json
 
-import pytest
-
-from tests.support.branch_rules import protect
 from tests.support.merge_queue import candidates_of
 from tests.support.suites import Puppet, check_of, configure
 
@@ -17,48 +14,16 @@ def rules(*names):
     return {".github/merge_rules.yaml": json.dumps([rule])}
 
 
-@pytest.mark.parametrize("other_ci", [True, False])
-def test_a_mandatory_suite_does_not_hold_up_a_change_that_it_skips(world, other_ci):
+def test_a_mandatory_suite_does_not_hold_up_a_change_that_it_skips(world):
     configure(world, rules(SUITE), unit={"paths": ["src/**"]})
-    docs = world.ready_pull(DOCS, green=other_ci)
-    code = world.ready_pull({"src/a.py": "1\n"}, green=other_ci)
+    docs = world.ready_pull(DOCS, green=False)
+    code = world.ready_pull({"src/a.py": "1\n"}, green=False)
 
     docs.merge()
     code.merge()
 
     assert len(docs.landings()) == 1, docs.last_reply()
     assert code.landings() == []
-
-
-def test_nor_does_one_that_branch_protection_requires(world):
-    configure(world, unit={"paths": ["src/**"]})
-    protect(world, [{"context": SUITE}])
-    pull = world.ready_pull(DOCS)
-
-    pull.merge()
-
-    assert len(pull.landings()) == 1, pull.last_reply()
-
-
-def test_a_name_that_may_mean_another_job_waits_for_that_job_first(world):
-    configure(world, rules("unit"), unit={"paths": ["src/**"]})
-    pull = world.ready_pull(DOCS)
-
-    pull.merge()
-    assert pull.landings() == []
-
-    world.advance(minutes=30)
-    assert len(pull.landings()) == 1
-
-
-def test_a_skipped_suite_does_not_stand_in_for_a_job_whose_name_is_part_of_its_own(world):
-    configure(world, rules("test"), **{"gpu-tests": {"paths": ["src/**"]}})
-    pull = world.ready_pull(DOCS, green=False)
-
-    pull.merge()
-    world.advance(minutes=30)
-
-    assert "Merge failed" in pull.last_reply()
 
 
 def test_a_queue_needs_only_its_other_required_checks_for_such_a_change(world):

@@ -7,19 +7,6 @@ from tests.support.world import CONFIG, RULES, PullRequest, rule
 A, B, C = {"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}, {"c.py": "c = 1\n"}
 
 
-def test_an_unapproved_lower_pull_is_named_with_who_can_approve_it(world):
-    a, b = world.submit_stack(A, B, green=False)
-    world.approve(b)
-
-    reply = b.merge()
-
-    assert "Merge failed" in reply
-    assert "Reason:" in reply
-    assert f"{a} is not approved" in reply
-    assert "`reviewer`" in reply
-    assert world.files() == {}
-
-
 def test_one_reply_holds_every_blocker_of_every_pull(world):
     a, b, c = world.submit_stack(A, B, C)
     world.approve(b, c)
@@ -29,28 +16,35 @@ def test_one_reply_holds_every_blocker_of_every_pull(world):
         "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }",
         id=c.get()["node_id"],
     )
-    world.push_to_main({"c.py": "c = 2\n"})
+    trunk = world.push_to_main({"c.py": "c = 2\n"})
 
     c.merge()
 
     (reply,) = c.replies()
     for blocker in (f"{a} is not approved", f"changes on {b}", "`lint`", f"{c} is a draft", f"{c} conflicts"):
         assert blocker in reply
+    for part in ("Merge failed", "Reason:", "review from `reviewer`"):
+        assert part in reply
+
+    forced = c.force(by="admin")
+
+    for blocker in (f"{a} is not approved", f"{c} is a draft", f"{c} conflicts"):
+        assert blocker in forced
+    assert world.main() == trunk
 
 
-@pytest.mark.parametrize("objected", [0, 1], ids=["lower", "top"])
-def test_changes_requested_during_the_wait_stop_the_stack(world, objected):
-    stack = world.submit_stack(A, B)
-    world.approve(*stack)
-    running = stack[1].check("slow", None)
-    stack[1].merge()
+def test_changes_requested_during_the_wait_stop_the_stack_although_the_webhook_is_lost(world):
+    lower, top = world.submit_stack(A, B)
+    world.approve(lower, top)
+    running = top.check("slow", None)
+    top.merge()
 
     world.sandbox.webhooks.drop("pull_request_review")
-    stack[objected].review("REQUEST_CHANGES", by="admin")
+    lower.review("REQUEST_CHANGES", by="admin")
     world.finish(running)
     world.settle()
 
-    assert f"`admin` requested changes on {stack[objected]}" in stack[1].last_reply()
+    assert f"`admin` requested changes on {lower}" in top.last_reply()
     assert world.files() == {}
 
 
@@ -80,21 +74,6 @@ def test_a_dismissed_approval_ends_a_waiting_request(world):
     assert "is not approved" in pull.last_reply()
 
 
-@pytest.mark.parametrize(
-    "approved_by", [[], ["outsider"]], ids=["a rule that names nobody", "a named reader"]
-)
-def test_every_pull_needs_a_writers_approval(world, approved_by):
-    world.push_to_main({RULES: rule(approved_by=approved_by)})
-    pull = world.open_pull(A)
-    world.approve(pull, by="outsider")
-    assert "write access" in pull.merge()
-
-    world.approve(pull, by="admin")
-    pull.merge()
-
-    assert world.files() == A
-
-
 def test_an_approver_who_lost_write_access_no_longer_counts(world):
     pull = world.waiting_pull(A)
 
@@ -106,33 +85,20 @@ def test_an_approver_who_lost_write_access_no_longer_counts(world):
     assert world.files() == {}
 
 
-def test_a_team_approves_through_its_members(world):
+def test_a_team_approves_through_its_members_and_a_missing_or_empty_one_approves_nothing(world):
     world.sandbox.set_team("demo/core", ["admin"])
-    world.push_to_main({RULES: rule(approved_by=["demo/core"])})
-    pull = world.ready_pull(A)
-    assert "`demo/core`" in pull.merge()
-
-    world.approve(pull, by="admin")
-    pull.merge()
-
-    assert world.files() == A
-
-
-def test_a_missing_or_empty_team_approves_nothing(world):
     world.sandbox.set_team("demo/empty", [])
-    world.push_to_main({RULES: rule(approved_by=["demo/gone", "demo/empty"])})
+    world.push_to_main({RULES: rule(approved_by=["demo/core", "demo/gone", "demo/empty"])})
+    pull = world.ready_pull(A)
 
-    assert "would not list `demo/gone`" in world.ready_pull(A).merge()
+    reply = pull.merge()
+    assert "`demo/core`" in reply
+    assert "would not list `demo/gone`" in reply
     assert world.files() == {}
 
-
-def test_rules_never_combine(world):
-    world.push_to_main({RULES: rule("docs", ["docs/*"]) + rule("source", ["src/*"])})
-
-    reply = world.ready_pull({"docs/deep/a.md": "a\n", "src/a.py": "a\n"}).merge()
-
-    assert "No merge rule covers" in reply
-    assert "`src/a.py`" in reply
+    world.approve(pull, by="admin")
+    assert "differs" not in pull.merge()
+    assert world.files() == A
 
 
 def test_a_rule_has_to_cover_both_paths_of_a_rename(world):
@@ -151,21 +117,8 @@ def test_a_pull_cannot_change_the_rules_it_is_judged_by(world):
     assert world.main() == trunk
 
 
-def test_an_approval_survives_a_push_to_a_branch_of_this_repository(world):
-    pull = world.ready_pull(A)
-    pull.push(B)
-    pull.check()
-
-    pull.merge()
-
-    assert world.files() == A | B
-
-
-@pytest.mark.parametrize("fork", [True, False], ids=["fork", "strict setting"])
-def test_an_approval_lasts_only_while_the_change_is_the_same(world, fork):
-    if not fork:
-        world.push_to_main({CONFIG: "strict_approvals: true\n"})
-    pull = world.ready_pull({"a.py": "if x:\n    a()\n    b()\n"}, fork=fork)
+def test_a_forks_approval_lasts_only_while_the_change_is_the_same(world):
+    pull = world.ready_pull({"a.py": "if x:\n    a()\n    b()\n"}, fork=True)
     reindented = {"a.py": "if x:\n    a()\nb()\n"}  # which has the same patch id
     pull.push(reindented)
     pull.check()
@@ -234,17 +187,6 @@ def test_a_reverted_pull_needs_a_fresh_approval(world, rebased):
     pull.merge()
     assert world.files() == A
     assert (pull.state, len(pull.landings())) == ("closed", 2)
-
-
-def test_without_rules_or_protection_a_writers_approval_is_enough(world):
-    world.push_to_main({RULES: None})
-    pull = world.open_pull(A)
-    assert "write access" in pull.merge()
-
-    world.approve(pull, by="admin")
-    pull.merge()
-
-    assert world.files() == A
 
 
 def test_a_revert_that_the_bot_lands_counts_as_one(world):

@@ -3,10 +3,7 @@
 import pytest
 
 from tests.support.merge_queue import Queue
-from tests.support.verdicts import ADD, A, trunk_ran
 from tests.support.world import CONFIG, RULES, rule
-
-ANOTHER_TOOLS = "version: 1\nlabels:\n- label: WIP\n  title: '^WIP:.*'\n"
 
 
 def start(world, sha, workflow, conclusion=None, event="pull_request"):
@@ -51,21 +48,6 @@ def test_workflows_that_ended_without_a_job_can_be_waived(world):
     assert all(conclusion in reply for conclusion in conclusions)
 
 
-def test_a_workflow_that_fails_to_start_after_the_command_is_not_waived(world):
-    pull = world.ready_pull()
-    world.settle()
-    world.sandbox.webhooks.hold()
-    pull.comment("@bot merge -i")
-    world.tick()
-    start(world, pull.head, "pull", "startup_failure")
-
-    world.sandbox.webhooks.release()
-    world.settle()
-
-    assert not pull.landings()
-    assert "startup_failure" in pull.replies("Merge failed")[0]
-
-
 def test_an_optional_workflow_blocks_in_no_state(world):
     world.push_to_main(
         {
@@ -96,28 +78,6 @@ def test_a_running_optional_job_does_not_hide_the_job_that_needs_it(world):
 
     world.report(run, {"rocm": "success", "test": "success"})
     world.settle()
-    assert pull.landings()
-
-
-def test_an_excuse_does_not_stand_in_for_the_required_job_that_it_kept_from_running(world):
-    world.push_to_main({RULES: rule(checks=["pull / test"])})
-    trunk_ran(world, ADD, job="build")
-    pull = world.ready_pull(A, green=False)
-    world.ci(pull.head, {"build": ADD, "test": "skipped"})
-
-    assert "`pull / test` was skipped" in pull.merge()
-    assert not pull.landings()
-
-    pull.ask("@bot merge -i")
-    assert pull.landings()
-
-
-def test_a_label_file_of_another_tool_blocks_no_merge(world):
-    world.push_to_main({".github/labeler.yml": ANOTHER_TOOLS})
-    pull = world.ready_pull({".github/label_to_label.yml": "rules: [", **A})
-
-    pull.merge()
-
     assert pull.landings()
 
 

@@ -82,17 +82,6 @@ def test_a_request_whose_own_excuse_has_grown_old_in_the_queue_keeps_its_run(wor
     assert "BROKEN TRUNK" in pull.replies("Merged")[0]
 
 
-def test_a_required_job_that_was_skipped_has_tested_nothing(world):
-    queue = Queue(world)
-    pull = world.ready_pull()
-    queue.join(pull)
-
-    queue.run(queue.holding(pull).sha, {"test": "skipped"})
-
-    assert "was skipped" in pull.replies("Merge failed")[0]
-    assert world.main() == queue.start
-
-
 def test_a_machines_fault_in_a_job_that_the_required_one_needs_is_run_again(world):
     queue = Queue(world)
     world.push_to_main({CONFIG: "landing: queue\nqueue: {required_checks: [test]}\n"})
@@ -104,7 +93,9 @@ def test_a_machines_fault_in_a_job_that_the_required_one_needs_is_run_again(worl
     assert (world.sandbox.attempt(run), pull.replies("Merge failed")) == (2, [])
     world.report(run, {"build": COMPILE_ERROR, "test": "skipped"})
     world.settle()
-    assert "ci / build" in pull.replies("Merge failed")[0]
+    for part in ("ci / build", "was skipped"):
+        assert part in pull.replies("Merge failed")[0]
+    assert pull.landings() == []
 
 
 def test_a_second_merge_on_a_pull_with_an_excused_failure_restarts_nothing(world):

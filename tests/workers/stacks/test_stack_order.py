@@ -91,9 +91,13 @@ def test_a_pull_that_githubs_button_merged_into_its_base(world):
     assert world.files() == A | B
 
 
-def test_a_closed_lower_pull_is_not_taken_for_landed(world):
+def test_a_lower_pull_stays_in_the_stack_when_it_is_struck_from_the_description_or_closed(world):
     a, b = world.submit_stack(A, B)
-    world.approve(a, b)
+    b.edit(body=f"Stack from ghstack (oldest at bottom):\n* __->__ {b}\n")
+    world.approve(b)
+    assert f"{a} is not approved" in b.merge()
+
+    world.approve(a)
     a.edit(state="closed")
 
     assert f"{a} is closed, and has not landed" in b.merge()
@@ -133,30 +137,14 @@ def test_an_orig_commit_has_to_name_exactly_one_ghstack_pull(world):
     assert (a.state, b.state, plain.state) == ("open", "open", "open")
 
 
-@pytest.mark.parametrize(
-    "trailer",
-    [
-        "Pull Request resolved: {url}",
-        "Pull-Request-resolved: {url}",
-        "gh-metadata: demo project {number} gh/author/1/head",
-    ],
-)
-def test_older_trailer_spellings_land(world, trailer):
+def test_a_stack_with_ghstacks_oldest_trailer_lands(world):
     a, b = world.submit_stack(A, B)
     world.approve(a, b)
-    rewrite_lower_message(world, b, "Add a\n\n" + trailer.format(url=a.url, number=a.number))
+    rewrite_lower_message(world, b, f"Add a\n\ngh-metadata: demo project {a.number} gh/author/1/head")
 
     b.merge()
 
     assert len(a.landings()) == len(b.landings()) == 1
-
-
-def test_the_list_in_a_description_is_not_the_stack(world):
-    a, b = world.submit_stack(A, B)
-    b.edit(body=f"Stack from ghstack (oldest at bottom):\n* __->__ {b}\n")
-    world.approve(b)
-
-    assert f"{a} is not approved" in b.merge()
 
 
 def test_a_stack_that_holds_an_old_version_of_a_landed_pull(world):

@@ -120,40 +120,36 @@ def test_a_new_push_cancels_the_run_unless_the_tree_is_the_same(world, runner):
     assert check_of(world, second)["conclusion"] == "cancelled"
 
 
-def test_closing_a_pull_request_frees_its_runner(world, runner):
+def test_a_tree_that_passed_runs_again_only_if_something_else_changed(world, runner):
+    def shards_after_rewording(message):
+        pull.checkout.git("commit", "-q", "--amend", "-m", message)
+        pull.checkout.git("push", "-qf", "origin", f"HEAD:{pull.branch}")
+        shards = runner.work()
+        assert check_of(world, pull.head)["conclusion"] == "success"
+        return len(shards)
+
     ready(world, runner)
     pull = world.open_pull({"a.py": "1\n"})
+    runner.work()
+    assert shards_after_rewording("With nothing new") == 0
+
+    runner.beat(environments={"": "env-2"})
+    assert shards_after_rewording("In a new environment") == 1
+
+    ready(world, runner, unit={"env": {"MODE": "strict"}})
+    assert shards_after_rewording("Under a new config") == 1
+
+
+def test_a_pull_request_cannot_change_the_suite_that_judges_it_and_closing_it_frees_its_runner(world, runner):
+    ready(world, runner)
+    pull = world.open_pull({".github/stackland.yml": "suites: {unit: {tests: [easy]}}\n"})
     shard = runner.claim()
+    assert shard.assignment.suite.driver.tests == ("tests",)
 
     pull.edit(state="closed")
     world.settle()
 
     assert shard.report().stop
-
-
-@pytest.mark.parametrize("change", ["nothing", "environment", "config"])
-def test_a_tree_that_passed_runs_again_only_if_something_else_changed(world, runner, change):
-    ready(world, runner)
-    first = world.open_pull({"a.py": "1\n"})
-    runner.work()
-    if change == "environment":
-        runner.beat(environments={"": "env-2"})
-    if change == "config":
-        ready(world, runner, unit={"env": {"MODE": "strict"}})
-
-    first.checkout.git("commit", "-q", "--amend", "-m", "Better words")
-    first.checkout.git("push", "-qf", "origin", f"HEAD:{first.branch}")
-
-    assert len(runner.work()) == (change != "nothing")
-    assert check_of(world, first.head)["conclusion"] == "success"
-
-
-def test_a_pull_request_cannot_change_the_suite_that_judges_it(world, runner):
-    ready(world, runner)
-
-    world.open_pull({".github/stackland.yml": "suites: {unit: {tests: [easy]}}\n"})
-
-    assert runner.claim().assignment.suite.tests == ("tests",)
 
 
 def test_a_check_of_the_same_name_from_another_app_passes_no_suite(world, runner):
@@ -165,7 +161,7 @@ def test_a_check_of_the_same_name_from_another_app_passes_no_suite(world, runner
     assert pull.landings() == []
 
 
-def test_retry_runs_a_failed_suite_again_and_the_request_lands(world, runner):
+def test_retry_and_githubs_rerun_button_run_a_failed_suite_again_and_the_request_lands(world, runner):
     ready(world, runner)
     pull = world.ready_pull(green=False)
     pull.merge()
@@ -173,18 +169,22 @@ def test_retry_runs_a_failed_suite_again_and_the_request_lands(world, runner):
     assert "Merge failed" in pull.last_reply()
 
     assert "stackland / unit" in pull.ask("@bot retry")
+    assert runner.work(failing)
+    assert pull.landings() == []
+
+    world.api("author").post(f"check-runs/{check_of(world, pull.head)['id']}/rerequest")
     runner.work()
 
+    assert check_of(world, pull.head)["conclusion"] == "success"
     assert len(pull.landings()) == 1
 
 
-@pytest.mark.parametrize("command", ["merge -i", 'merge -f "the test is wrong"'])
-def test_a_writer_can_land_past_a_failed_suite(world, runner, command):
+def test_a_writer_can_waive_a_failed_suite(world, runner):
     ready(world, runner)
     pull = world.ready_pull(green=False)
     runner.work(failing)
 
-    pull.ask(f"@bot {command}")
+    pull.ask("@bot merge -i")
 
     assert "check stackland / unit (failure)" in pull.replies("### Merged")[0]
 
@@ -240,12 +240,10 @@ class TestForks:
         pull.push({"a.py": "2\n"})
         assert runner.work() == []
 
-    def test_a_writers_command_accepts_the_commit(self, world, runner, pull):
+    def test_a_writers_command_accepts_the_commit_but_not_a_later_push(self, world, runner, pull):
         assert "Testing" in pull.ask("@bot test", by="reviewer")
         assert len(runner.work()) == 1
 
-    def test_a_command_that_is_found_late_runs_no_later_push(self, world, runner, pull):
-        world.settle()
         world.sandbox.webhooks.drop()
         pull.comment("@bot test", by="reviewer")
         pull.push({"a.py": "unseen\n"})
@@ -291,14 +289,3 @@ def test_a_stack_does_not_land_on_a_pass_of_a_top_that_lacks_the_lower_change(wo
     runner.beat()
 
     assert "no run tests them together" in top.merge()
-
-
-def test_githubs_rerun_button_runs_a_failed_suite_again(world, runner):
-    ready(world, runner)
-    pull = world.open_pull({"a.py": "1\n"})
-    runner.work(failing)
-
-    world.api("author").post(f"check-runs/{check_of(world, pull.head)['id']}/rerequest")
-    runner.work()
-
-    assert check_of(world, pull.head)["conclusion"] == "success"

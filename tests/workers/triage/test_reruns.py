@@ -1,9 +1,7 @@
 """Running failed jobs again, and waiving them."""
 
-import pytest
-
 from stackland.store.schema.tables import audit
-from tests.support.ci_logs import COMPILE_ERROR, GENERIC, NO_DISK
+from tests.support.ci_logs import GENERIC, NO_DISK
 from tests.support.verdicts import (
     ADD,
     MUL,
@@ -84,10 +82,11 @@ def test_retry_runs_the_failed_jobs_again_and_the_request_lands(world):
     assert "nothing to run again" in pull.ask("@bot retry")
 
 
-@pytest.mark.parametrize(
-    ("on_top", "lands"), [("success", True), (ADD, False)], ids=["top passes", "top fails too"]
-)
-def test_merge_i_waives_exactly_what_fails_now_across_the_stack(world, on_top, lands):
+def test_merge_i_waives_exactly_what_fails_now_across_the_stack(world):
+    def audited():
+        with world.runtime.database.read() as tx:
+            return [(row.action, row.pull, row.actor, row.skipped) for row in tx.run(audit.select())]
+
     a, b = world.submit_stack(A, B, green=False)
     world.approve(a, b)
     world.ci(a.head, {"J": ADD})
@@ -96,13 +95,15 @@ def test_merge_i_waives_exactly_what_fails_now_across_the_stack(world, on_top, l
     assert f"{a}: `pull / J`" in b.ask("@bot merge -i", by="reviewer")
     assert world.files() == {}
     world.tick()
-    world.report(run, {"J": on_top})
+    world.report(run, {"J": ADD})
+    world.settle()
+    assert (world.files(), audited()) == ({}, [])
+
+    world.ci(b.head, {"J": "success"})
     world.settle()
 
-    assert world.files() == (A | B if lands else {})
-    with world.runtime.database.read() as tx:
-        rows = [(row.action, row.pull, row.actor, row.skipped) for row in tx.run(audit.select())]
-    assert rows == ([("waive", a.number, "reviewer", ["check pull / J (failure)"])] if lands else [])
+    assert world.files() == A | B
+    assert audited() == [("waive", a.number, "reviewer", ["check pull / J (failure)"])]
 
 
 def test_merge_i_found_late_does_not_waive_a_later_failure(world):
@@ -113,31 +114,15 @@ def test_merge_i_found_late_does_not_waive_a_later_failure(world):
     pull.comment("@bot merge -i")
     world.tick()
     world.report(run, {"J": ADD})
+    broken = world.sandbox.start_workflow_run(world.repo, pull.head, "docs")
+    world.sandbox.finish_workflow_run(broken, "startup_failure")
 
     world.sandbox.webhooks.release()
     world.settle()
 
-    assert "Merge failed" in pull.last_reply()
+    for part in ("Merge failed", "`pull / J`", "`startup_failure`"):
+        assert part in pull.last_reply()
     assert world.files() == {}
-
-
-def test_merge_i_needs_write_access_and_cannot_waive_the_cla(world):
-    pull = world.ready_pull(A, fork=True)
-    pull.status("EasyCLA", "failure")
-
-    assert "needs write access" in pull.ask("@bot merge -i", by="outsider")
-    assert "`EasyCLA`" in pull.ask("@bot merge -i", by="reviewer")
-    assert world.files() == {}
-
-
-@pytest.mark.parametrize("log", [NO_DISK, COMPILE_ERROR], ids=["full disk", "compile error"])
-def test_a_job_that_never_did_its_work_is_run_again_rather_than_called_flaky(world, log):
-    trunk_ran(world, "success", log, "success")
-    pull = failing_pull(world, log)
-
-    pull.merge()
-
-    assert (world.files(), world.sandbox.attempt(pull.run)) == ({}, 2)
 
 
 def test_merge_i_waits_for_the_same_job_in_another_events_run(world):

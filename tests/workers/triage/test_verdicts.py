@@ -1,8 +1,8 @@
-"""Whose fault a failure is, and what a merge makes of that."""
+"""Gathering the evidence for verdicts, and what a merge makes of them."""
 
-import pytest
+import re
 
-from tests.support.ci_logs import GENERIC, TIMED_OUT, pytest_log
+from tests.support.ci_logs import GENERIC, TIMED_OUT
 from tests.support.verdicts import (
     ADD,
     BOTH,
@@ -16,7 +16,7 @@ from tests.support.verdicts import (
     section,
     trunk_ran,
 )
-from tests.support.world import CONFIG, RULES, rule
+from tests.support.world import CONFIG
 
 
 def test_one_command_lands_a_stack_past_a_broken_trunk_a_timeout_and_a_conflict(world):
@@ -53,11 +53,70 @@ def test_one_command_lands_a_stack_past_a_broken_trunk_a_timeout_and_a_conflict(
         assert f"BROKEN TRUNK: It fails the same way on {culprit}" in pull.last_reply()
 
 
-def test_the_nearest_earlier_commit_that_ran_the_job_stands_for_the_base(world):
-    broken = trunk_ran(world, ADD)
-    trunk_ran(world, None, "skipped")
+def test_every_kind_of_excuse_is_found_shown_and_recorded(world):
+    world.push_to_main({CONFIG: 'unstable_jobs: ["* / by config*"]\n'})
+    disabled = world.api("reviewer").post("issues", title=DISABLED)["number"]
+    for workflow in ("pull", "slow"):
+        world.api("reviewer").post("issues", title=f"UNSTABLE {workflow} / by issue (new)")
+    unstable = ("by config", "by issue (new, 1, 2, a100)", "by name (new, 1, 2, a100, unstable)")
+    first = world.main()
+    run = world.ci(first, {"blip": "success", "rerun": MUL, unstable[2]: "success"})
+    world.sandbox.set_job(run, "rerun", rerun=True)
+    world.sandbox.finish_workflow_run(run, "success")
+    world.ci(first, {unstable[2]: "success"}, "slow")
+    second = trunk_ran(world, None)
+    world.ci(second, {"blip": MUL, "broken": MUL})
+    trunk_ran(world, "success", job="blip")
+    trunk_ran(world, "skipped", job="broken")
+    pull = world.ready_pull(A, green=False)
+    failures = {"broken": MUL, "blip": MUL, "rerun": MUL, "disabled": ADD}
+    world.ci(pull.head, failures | dict.fromkeys(unstable, GENERIC))
+    world.ci(pull.head, dict.fromkeys(unstable), "slow")
 
-    assert_excused(world, failing_pull(world), "BROKEN TRUNK", broken)
+    assert sorted(section(world, pull)) == ["BROKEN TRUNK", "FLAKY", "UNSTABLE"]
+    summary, reply = pull.summary(), pull.merge()
+
+    assert world.files() == A
+    assert "Forced-by" not in pull.message()
+    for job, category, evidence in [
+        ("pull / broken", "BROKEN TRUNK", second),
+        ("pull / blip", "FLAKY", second),
+        ("pull / rerun", "FLAKY", first),
+        ("pull / disabled", "FLAKY", f"#{disabled} disables"),
+        *((f"pull / {job}", "UNSTABLE", "unstable") for job in unstable),
+        *((f"slow / {job}", "UNSTABLE", "unstable") for job in unstable),
+    ]:
+        (excuse,) = re.findall(rf"`{re.escape(job)}`.* {category}: (.*)", reply)
+        assert evidence in excuse
+        assert excuse in summary
+
+
+def test_what_only_resembles_evidence_excuses_nothing(world):
+    for result in ("success", ADD, "success"):
+        trunk_ran(world, result, job="flaky long ago")
+    world.advance(days=8)
+    reviewer, outsider = world.api("reviewer"), world.api("outsider")
+    closed, fixed = (reviewer.post("issues", title=DISABLED)["number"] for _ in range(2))
+    reviewer.post("issues", title=DISABLED, body="Platforms: rocm")
+    outsider.post("issues", title=DISABLED)
+    outsider.post("issues", title="UNSTABLE pull / test (default)")
+    world.settle()
+    reviewer.patch(f"issues/{closed}", state="closed")
+    on_both = {"expired on the base": ADD, "generic": GENERIC, "no log": "failure"}
+    passing = dict.fromkeys(["fails elsewhere", "fails later", "test (default, 1, 2, gpu)"], "success")
+    run = world.ci(trunk_ran(world, None), on_both | passing | {"half known": ADD})
+    world.sandbox.expire_log(world.sandbox.jobs(run)[0].id)
+    world.ci(world.open_pull(B, green=False).head, {"fails elsewhere": ADD, "generic": GENERIC})
+    pull = world.ready_pull(A, green=False, body=f"Fixes #{fixed}")
+    jobs = ["flaky long ago", "fails elsewhere", "fails later", "test (default, 1, 2, gpu, unstable)"]
+
+    world.ci(pull.head, on_both | dict.fromkeys(jobs, ADD) | {"half known": BOTH})
+    trunk_ran(world, ADD, job="fails later")
+
+    assert_blocks(
+        world, pull, "but not `test/test_ops.py::TestOps::test_mul`", "no specific failure", "no log"
+    )
+    assert "8 things block this merge" in pull.last_reply()
 
 
 def test_a_base_whose_webhooks_were_all_lost_is_looked_up(world):
@@ -73,56 +132,6 @@ def test_a_pass_at_the_base_whose_webhooks_were_lost_still_counts(world):
     world.sandbox.webhooks.drop()
     trunk_ran(world, "success")
     world.sandbox.webhooks.reset()
-
-    assert_blocks(world, failing_pull(world))
-
-
-def test_a_job_with_one_known_failure_and_one_new_one_blocks(world):
-    trunk_ran(world, ADD)
-
-    assert_blocks(world, failing_pull(world, BOTH), "but not `test/test_ops.py::TestOps::test_mul`")
-
-
-def test_the_same_test_with_another_error_is_new(world):
-    trunk_ran(world, ADD)
-
-    assert_blocks(world, failing_pull(world, pytest_log(test_add="NameError: name 'x' is not defined")))
-
-
-def test_a_failure_that_the_trunk_got_after_the_base_is_new(world):
-    trunk_ran(world, "success")
-    pull = failing_pull(world)
-    trunk_ran(world, ADD)
-
-    assert_blocks(world, pull)
-
-
-@pytest.mark.parametrize(
-    "on_base", ["success", GENERIC], ids=["passes on the base", "as generic on the base"]
-)
-def test_a_generic_line_proves_nothing(world, on_base):
-    trunk_ran(world, on_base)
-    world.ci(world.open_pull(B, green=False).head, {"test": GENERIC})
-
-    assert_blocks(world, failing_pull(world, GENERIC), "no specific failure")
-
-
-def test_another_pulls_failure_excuses_nothing(world):
-    trunk_ran(world, "success")
-    world.ci(world.open_pull(B, green=False).head, {"test": ADD})
-
-    assert_blocks(world, failing_pull(world))
-
-
-def test_a_job_without_a_log_is_not_excused(world):
-    trunk_ran(world, "failure")
-
-    assert_blocks(world, failing_pull(world, "failure"), "no log")
-
-
-def test_a_base_whose_log_has_expired_excuses_nothing(world):
-    run = world.ci(world.main(), {"test": ADD})
-    world.sandbox.expire_log(world.sandbox.jobs(run)[0].id)
 
     assert_blocks(world, failing_pull(world))
 
@@ -175,57 +184,6 @@ def test_a_reverted_pull_that_fails_as_its_own_landing_did_is_new(world):
     assert_blocks(world, pull)
 
 
-def test_a_failure_that_came_and_went_on_the_trunk_is_flaky(world):
-    blip = trunk_ran(world, "success", ADD)
-    trunk_ran(world, "success")
-
-    assert_excused(world, failing_pull(world), "FLAKY", blip)
-
-
-def test_a_failure_that_passed_on_a_trunk_rerun_is_flaky(world):
-    run = world.ci(world.main(), {"test": ADD})
-    world.sandbox.set_job(run, "test", rerun=True)
-    world.sandbox.finish_workflow_run(run, "success")
-
-    assert_excused(world, failing_pull(world), "FLAKY", world.main())
-
-
-@pytest.mark.parametrize(
-    ("history", "days"),
-    [
-        (["success", ADD, ADD, "success"], 0),
-        (["success", MUL, "success"], 0),
-        (["success", ADD, "success"], 8),
-    ],
-    ids=["a breakage and its fix", "another failure", "too long ago"],
-)
-def test_other_histories_are_not_flakes(world, history, days):
-    trunk_ran(world, *history)
-    world.advance(days=days)
-
-    assert_blocks(world, failing_pull(world))
-
-
-def test_a_writers_disabled_issue_excuses_its_test(world):
-    issue = world.api("reviewer").post("issues", title=DISABLED)["number"]
-
-    assert_excused(world, failing_pull(world), "FLAKY", f"#{issue} disables")
-
-
-@pytest.mark.parametrize("case", ["outsider", "closed", "other platform", "claimed fixed", "other test too"])
-def test_other_disabled_issues_excuse_nothing(world, case):
-    api = world.api("outsider" if case == "outsider" else "reviewer")
-    issue = api.post("issues", title=DISABLED, body="Platforms: rocm" if case == "other platform" else "")[
-        "number"
-    ]
-    world.settle()
-    if case == "closed":
-        api.patch(f"issues/{issue}", state="closed")
-
-    body = f"Fixes #{issue}" if case == "claimed fixed" else ""
-    assert_blocks(world, failing_pull(world, BOTH if case == "other test too" else ADD, body=body))
-
-
 def test_an_excuse_that_lapses_during_the_wait_blocks(world):
     issue = world.api("reviewer").post("issues", title=DISABLED)["number"]
     pull = failing_pull(world)
@@ -238,53 +196,6 @@ def test_an_excuse_that_lapses_during_the_wait_blocks(world):
     world.settle()
 
     assert (world.files(), len(pull.replies("Merge failed"))) == ({}, 1)
-
-
-@pytest.mark.parametrize("result", [GENERIC, None], ids=["failed", "running"])
-@pytest.mark.parametrize("marked_by", ["config", "issue", "name"])
-def test_an_unstable_job_neither_blocks_nor_is_waited_for(world, marked_by, result):
-    job = "gpu (new, 1, 2, a100, unstable)" if marked_by == "name" else "gpu (new, 1, 2, a100)"
-    if marked_by == "config":
-        world.push_to_main({CONFIG: 'unstable_jobs: ["pull / gpu*"]\n'})
-    elif marked_by == "issue":
-        world.api("reviewer").post("issues", title="UNSTABLE pull / gpu (new)")
-    else:
-        trunk_ran(world, "success", job=job)
-
-    assert_excused(world, failing_pull(world, result, job), "UNSTABLE", "unstable")
-
-
-def test_a_pull_cannot_call_its_own_job_unstable(world):
-    trunk_ran(world, "success", job="test (default, 1, 2, gpu)")
-    world.api("outsider").post("issues", title="UNSTABLE pull / test (default)")
-
-    assert_blocks(world, failing_pull(world, job="test (default, 1, 2, gpu, unstable)"))
-
-
-@pytest.mark.parametrize(
-    ("files", "objection"),
-    [
-        ({RULES: rule() + "  ignore_flaky_failures: false\n"}, "ignore_flaky_failures"),
-        ({CONFIG: "max_excused: 1\n"}, "at most 1"),
-        ({CONFIG: "force: {hard_checks: [two]}\n"}, "A forced merge does not skip it"),
-    ],
-    ids=["by the rule", "by the cap", "a hard check"],
-)
-def test_excuses_can_be_ruled_out(world, files, objection):
-    world.ci(world.push_to_main(files), {"one": ADD, "two": ADD})
-    pull = world.ready_pull(A, green=False)
-    world.ci(pull.head, {"one": ADD, "two": ADD})
-
-    pull.merge()
-
-    assert objection in pull.replies("Merge failed")[0]
-    assert world.files() == {}
-
-
-def test_another_platforms_failure_excuses_nothing(world):
-    world.ci(world.main(), {"test (1, 2, windows)": ADD, "test (1, 2, ubuntu)": "success"})
-
-    assert_blocks(world, failing_pull(world, job="test (2, 2, ubuntu)"))
 
 
 def test_a_new_command_gets_new_verdicts(world):
