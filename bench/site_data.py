@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.checks.reports import WorkflowRun
 from stackland.core.checks.results import CheckResult
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
 from stackland.core.config import Suite
-from stackland.core.logs import FailedTest, FailureKind, LogReading
+from stackland.core.logs import Failure, FailureKind, LogReading
 from stackland.core.merge.requests import Pin, RequestState
 from stackland.core.replies.comments import summary
 from stackland.core.repos.commits import Change
@@ -309,7 +309,7 @@ class _Writer:
                 Category.BROKEN_TRUNK, f"It fails the same way on the merge base, {sha_of(self.forced)}."
             )
             verdicts[brief.key] = excuse if index else Verdict(Category.NEW, "It passes on the merge base.")
-            tests = (FailedTest(name_of_test(40 + index), ERROR, ERROR),)
+            tests = (Failure(name_of_test(40 + index), ERROR, ERROR),)
             reading = LogReading(4711, ERROR, tests, (), FailureKind.TEST, True, False)
             evidence.put(tx, self.repo, brief.key, evidence.Stored(Evidence(reading)))
         summaries.save(

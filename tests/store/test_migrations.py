@@ -18,7 +18,8 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
+from stackland.core.logs import Failure
 from stackland.store import operations, outbox, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
@@ -131,6 +132,37 @@ def use_the_store(tx, tables):
     assert not commands.add(tx, repo.id, [post])
     new = requests.create(tx, repo.id, "main", post, ghstack_folder=None, command=Merge(), deadline=tx.now)
     assert new.id > waiting.id
+
+
+@pytest.mark.parametrize(
+    ("signature", "is_stale"),
+    [
+        ("Process 1 exited with error code 10", True),
+        ("CUDA out of memory. Tried to allocate <size>.", True),
+        ("a long error… 0123456789ab", True),
+        ("assert 1 == 2", False),
+    ],
+)
+@pytest.mark.parametrize("in_a_test", [False, True])
+def test_a_log_with_an_outdated_signature_excuses_nothing_until_it_is_read_again(
+    database_url, clock, signature, is_stale, in_a_test
+):
+    row = SAMPLE["evidence"][0]
+    failure = {"name": "test_a" if in_a_test else "", "error": "", "signature": signature}
+    failures = {"tests": [failure], "faults": []} if in_a_test else {"faults": [signature]}
+    found = {"reading": row["found"]["reading"] | failures, "gap": ""}
+    with closing(Database(database_url, clock)) as database:
+        with database.write() as tx:
+            command.upgrade(alembic(tx.connection), "0007")
+            table = next(table for table in fill(tx) if table.name == "evidence")
+            tx.run(table.update().values(found=found))
+
+        database.migrate()
+
+        with database.read() as tx:
+            (stored,) = evidence.get(tx, row["repo_id"], [row["check_key"]]).values()
+    assert stored.found.failures == {Failure(**failure)}
+    assert (bool(stored.found.doubt), stored.retry_at is not None) == (is_stale, is_stale)
 
 
 def test_the_migrate_command_needs_no_other_setting(tmp_path, clock):

@@ -21,7 +21,7 @@ from stackland.web.live import Live
 from stackland.web.metrics import WatchWebhooks
 from stackland.web.pages import page_routes
 from stackland.web.rendering import render
-from stackland.web.runner_api import RunnerDesk, runner_routes
+from stackland.web.runner_api import RunnerEndpoints, runner_routes
 from stackland.web.runs import run_routes
 from stackland.web.sign_in import sign_in_routes
 from stackland.web.views.scope import Source
@@ -37,7 +37,7 @@ class _App(FastAPI):
         await (self.webhook if is_webhook else super().__call__)(scope, receive, send)
 
 
-def create_app(settings: Settings, database: Database, desk: RunnerDesk | None = None) -> FastAPI:
+def create_app(settings: Settings, database: Database, endpoints: RunnerEndpoints | None = None) -> FastAPI:
     inbox, tally = Inbox(database), Tally(database)
     access = Access(settings, database)
     source, live = Source(database, settings), Live(database)
@@ -81,8 +81,8 @@ def create_app(settings: Settings, database: Database, desk: RunnerDesk | None =
     app.include_router(asset_routes())
     app.webhook = WatchWebhooks(Webhook(settings.webhook_secret.get_secret_value(), inbox), tally)
     app.routes.append(Route("/webhook", app.webhook, methods=["POST"]))  # for the answer to other methods
-    if desk:
-        app.include_router(runner_routes(desk))
+    if endpoints:
+        app.include_router(runner_routes(endpoints))
     app.include_router(sign_in_routes(settings, access))
     app.include_router(run_routes(source))
     app.include_router(health_routes(settings, database, tally))

@@ -1,6 +1,7 @@
 """The routes that runners call. Each needs a runner's token."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Annotated, Protocol, TypeVar
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response
@@ -13,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from stackland.core.suites.protocol import (
     MAX_REPORT_BYTES,
     PREFIX,
+    VERSION,
     Answer,
     Assignment,
     Claim,
@@ -26,7 +28,13 @@ from stackland.settings import RUNNER_NAME
 T = TypeVar("T")
 ShardId = Annotated[int, Path(ge=1, lt=2**63)]
 
-_HEARTBEAT, _CLAIM = TypeAdapter(Heartbeat), TypeAdapter(Claim)
+
+@dataclass(frozen=True, slots=True)
+class _Versioned:
+    version: int = 1  # whose runners do not say
+
+
+_VERSIONED, _HEARTBEAT, _CLAIM = TypeAdapter(_Versioned), TypeAdapter(Heartbeat), TypeAdapter(Claim)
 _CODE_REQUEST, _REPORT = TypeAdapter(CodeRequest), TypeAdapter(Report)
 
 
@@ -34,7 +42,7 @@ class Refused(HTTPException):
     """A call that the service will not carry out, with the status and the reason."""
 
 
-class RunnerDesk(Protocol):
+class RunnerEndpoints(Protocol):
     """The workers' side of these routes, which the web layer may not import.
 
     Each call checks the token in its own transaction, since it may be revoked while a body arrives.
@@ -49,35 +57,36 @@ class RunnerDesk(Protocol):
     def report(self, token: str, shard_id: int, report: Report) -> Answer: ...
 
 
-def runner_routes(desk: RunnerDesk) -> APIRouter:
+def runner_routes(endpoints: RunnerEndpoints) -> APIRouter:
     def authenticate(request: Request) -> None:
-        desk.authenticate(_token(request))
+        endpoints.authenticate(_token(request))
 
     router = APIRouter(prefix=PREFIX, dependencies=[Depends(authenticate)], include_in_schema=False)
 
     @router.post("/heartbeat")
     async def heartbeat(request: Request) -> Instructions:
-        said = await _body(request, _HEARTBEAT)
+        said = await _body(request, _HEARTBEAT, versioned=True)
         if not RUNNER_NAME.fullmatch(said.name):
             raise Refused(422, "A runner's name is letters, digits, dots, dashes and underscores")
-        return await run_in_threadpool(desk.heartbeat, _token(request), said)
+        return await run_in_threadpool(endpoints.heartbeat, _token(request), said)
 
     @router.post("/runners/{name}/drain", status_code=204)
     def drain(name: str, request: Request) -> None:
-        desk.drain(_token(request), name)
+        endpoints.drain(_token(request), name)
 
     @router.delete("/runners/{name}", status_code=204)
     def retire(name: str, request: Request) -> None:
-        desk.retire(_token(request), name)
+        endpoints.retire(_token(request), name)
 
     @router.post("/shards/{shard_id}/claim")
     async def claim(shard_id: ShardId, request: Request) -> Assignment:
-        return await run_in_threadpool(desk.claim, _token(request), shard_id, await _body(request, _CLAIM))
+        said = await _body(request, _CLAIM, versioned=True)
+        return await run_in_threadpool(endpoints.claim, _token(request), shard_id, said)
 
     @router.post("/shards/{shard_id}/code")
     async def code(shard_id: ShardId, request: Request) -> Response:
         pack = await run_in_threadpool(
-            desk.code, _token(request), shard_id, await _body(request, _CODE_REQUEST)
+            endpoints.code, _token(request), shard_id, await _body(request, _CODE_REQUEST)
         )
         return StreamingResponse(
             pack, media_type="application/x-git-pack", background=BackgroundTask(pack.close)
@@ -85,7 +94,9 @@ def runner_routes(desk: RunnerDesk) -> APIRouter:
 
     @router.post("/shards/{shard_id}/report")
     async def report(shard_id: ShardId, request: Request) -> Answer:
-        return await run_in_threadpool(desk.report, _token(request), shard_id, await _body(request, _REPORT))
+        return await run_in_threadpool(
+            endpoints.report, _token(request), shard_id, await _body(request, _REPORT)
+        )
 
     return router
 
@@ -97,7 +108,7 @@ def _token(request: Request) -> str:
     return token
 
 
-async def _body(request: Request, kind: TypeAdapter[T]) -> T:
+async def _body(request: Request, kind: TypeAdapter[T], *, versioned: bool = False) -> T:
     """Read only once the token has been checked, which FastAPI's own parsing would not wait for."""
     body = bytearray()
     try:
@@ -105,6 +116,9 @@ async def _body(request: Request, kind: TypeAdapter[T]) -> T:
             body += chunk
             if len(body) > MAX_REPORT_BYTES:
                 raise Refused(413, f"The body is over {MAX_REPORT_BYTES // 2**20} MB")
+        if versioned and (version := _VERSIONED.validate_json(body).version) != VERSION:
+            older = "runner" if version < VERSION else "service"
+            raise Refused(426, f"The runner and the service are of different releases. Upgrade the {older}.")
         return kind.validate_json(body)
     except ClientDisconnect:
         raise Refused(400, "The body was cut short") from None

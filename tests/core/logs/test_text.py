@@ -2,11 +2,14 @@
 
 import pytest
 
-from stackland.core.logs import is_generic, mask_secrets, signature_of
+from stackland.core.logs import mask_secrets, signature_of
+from stackland.core.logs.cleaning import clean
+from stackland.core.logs.signatures import says_nothing
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "Zq7" * 12
 JWT = f"eyJ{BODY}.eyJ{BODY}.{BODY}-_x"
+OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate"
 
 
 @pytest.mark.parametrize(
@@ -89,6 +92,19 @@ def test_ordinary_text_is_not_masked(text):
             "2.5e-3 at index (0, 0)",
         ),
         ("Mismatched elements: {}", "1 / 1000 (0.1%)", "7 / 1000 (0.7%)"),
+        ("no file /tmp/pytest-of-ci/pytest-4/{}/x", "test_it0", "test_it12"),
+        ("<MagicMock name='a.b' id='{}'> was not called", "140234", "139911"),
+        ("<Process name='P-1' {} stopped>", "pid=12 parent=3", "pid=456 parent=78"),
+        ("ProcessExitedException: process {} terminated", "0", "1"),
+        ("closed by peer [127.0.0.1]:{}", "41234", "5000"),
+        ("cannot connect to (127.0.0.1, {})", "29400", "29401"),
+        ("cannot bind ('::1', {})", "29400", "29401"),
+        (OUT_OF_MEMORY + " 2.00 GiB. GPU {} free", "0 has 1.2 GiB", "1 has 17 bytes"),
+        (
+            OUT_OF_MEMORY + " 2.00 GiB. GPU 0 has 1 GiB free. {}1 MiB is reserved but unallocated. If",
+            "",
+            "Process 12 has 70.00 GiB memory in use. ",
+        ),
         ("{}KeyError: 1", "\x1b[31m", "2026-01-01T00:00:00.1Z "),
     ],
 )
@@ -115,6 +131,15 @@ def test_volatile_parts_are_dropped(template, one, other):
         ("Greatest absolute difference: {}", "0.5", "73000.5"),
         ("Mismatched elements: {}", "1 / 1000 (0.1%)", "1000 / 1000 (100.0%)"),
         ("{}.cc:3: error: x", "a", "b"),
+        ("bad value at {}", "0x10", "0x20"),
+        ("assert {} == 0", "0x000000000001", "0x000000000002"),
+        ("<Mock name='{}' id='140234'>", "a", "b"),
+        ("no file /tmp/pytest-of-ci/pytest-4/test_it0/{}", "shard1", "shard2"),
+        ("process 0 terminated with signal {}", "SIGSEGV", "SIGABRT"),
+        ("bad slice x[::1, {}]", "1000", "2000"),
+        (OUT_OF_MEMORY + " {} GiB. GPU 0 has 1.2 GiB free", "2.00", "200.00"),
+        (OUT_OF_MEMORY + " 2.00 GiB. GPU 0 has 1.2 GiB free | {}", "KeyError", "OSError"),
+        (OUT_OF_MEMORY + " 2.00 GiB. GPU 0 has 1 MiB reserved but unallocated. {}", "KeyError", "OSError"),
     ],
 )
 def test_what_tells_errors_apart_is_kept(template, one, other):
@@ -143,7 +168,7 @@ def test_what_tells_errors_apart_is_kept(template, one, other):
     ],
 )
 def test_generic(line):
-    assert is_generic(line)
+    assert says_nothing(clean(line))
 
 
 @pytest.mark.parametrize(
@@ -157,4 +182,4 @@ def test_generic(line):
     ],
 )
 def test_specific(line):
-    assert not is_generic(line)
+    assert not says_nothing(clean(line))

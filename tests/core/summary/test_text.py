@@ -1,5 +1,5 @@
 from stackland.core.checks.reports import Check
-from stackland.core.logs import FailedTest, FailureKind, LogReading
+from stackland.core.logs import Failure, FailureKind, LogReading
 from stackland.core.replies.comments import Replies
 from stackland.core.summary.model import Finding, Health, Summary
 from stackland.core.summary.text import END, render
@@ -8,7 +8,7 @@ from stackland.core.triage.verdicts import Category, Verdict
 
 
 def finding(number, category):
-    tests = tuple(FailedTest(f"test_{n}_" + "é" * 400, "🎉" * 400, "") for n in range(50))
+    tests = tuple(Failure(f"test_{n}_" + "é" * 400, "🎉" * 400, "") for n in range(50))
     reading = LogReading(7, "x" * 900, tests, (), FailureKind.TEST, True, False)
     check = Check(f"job {number} " + "ü" * 200, "failure", "pull", 1, "https://example.com/" + "p" * 300)
     return Finding(check, Verdict(category, "Because."), Evidence(reading))

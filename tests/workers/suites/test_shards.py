@@ -208,6 +208,20 @@ def test_only_the_assigned_runner_with_the_token_can_touch_a_shard(world):
     assert runner.post(f"/shards/{shard}/claim", claim).status_code == 401
 
 
+def test_a_runner_of_another_release_gets_no_work_and_is_told_what_to_upgrade(world):
+    runner = Puppet(world)
+    configure(world, unit={})
+    (shard,) = runner.beat().start
+    released = {"name": "box", "boot": runner.said.boot, "first": False, "cpu_slots": 1}
+    later = released | {"version": protocol.VERSION + 1}
+
+    for path in ("/heartbeat", f"/shards/{shard}/claim"):
+        for said, advice in ((released, "Upgrade the runner"), (later, "Upgrade the service")):
+            answer = runner.http.post(path, json=said)
+            assert (answer.status_code, advice in answer.text) == (426, True)
+    assert runner.claim().assignment.shard == shard
+
+
 def test_a_check_run_whose_answer_was_lost_is_not_made_twice(world):
     world.sandbox.faults.fail("POST", "/check-runs$", after_acting=True)
 

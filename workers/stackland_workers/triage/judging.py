@@ -11,10 +11,11 @@ from stackland.core.checks.reports import Check, CheckState, Reports
 from stackland.core.checks.results import lacks_a_workflow, reports_from
 from stackland.core.checks.workflow_jobs import DeclaredJob, declared_workflows
 from stackland.core.config import BotConfig
+from stackland.core.logs import Failure
 from stackland.core.repos.history import TrunkCommit
 from stackland.core.suites.findings import evidence_of, verdict_of
 from stackland.core.summary.model import Finding
-from stackland.core.triage.evidence import Evidence, Failure, Trunk
+from stackland.core.triage.evidence import Evidence, Trunk
 from stackland.core.triage.names import Mark, family, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import Shards, has_failed

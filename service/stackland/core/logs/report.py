@@ -9,8 +9,8 @@ from stackland.core.logs.cleaning import abridge, digest, one_line, shorten, tid
 from stackland.core.logs.findings import MAX_FAULTS, Pick, Rank, Spot, Step
 from stackland.core.logs.lines import Line
 from stackland.core.logs.masking import mask_secrets
-from stackland.core.logs.model import FailedTest, FailureKind, LogReading
-from stackland.core.logs.signatures import only_counts, says_nothing, steady
+from stackland.core.logs.model import Failure, FailureKind, LogReading
+from stackland.core.logs.signatures import normalise, only_counts, says_nothing
 
 MAX_TESTS = 2000
 MAX_ERROR = 4000  # characters that are compared after their volatile parts are gone; the rest as they are
@@ -66,7 +66,7 @@ class Report:
         if len(test.errors) >= _MAX_ERRORS_OF_A_TEST:
             self.complete = False
         elif error := abridge(tidy(error), MAX_ERROR):
-            test.errors.setdefault(steady(error), shorten(error))
+            test.errors.setdefault(normalise(error), shorten(error))
 
     def test_recovered(self, name: str) -> None:
         """Only for a runner's own retry: the same name passing elsewhere may be another configuration."""
@@ -153,7 +153,7 @@ class Report:
         text = abridge(tidy(text), MAX_ERROR)
         if counted and text in self._places:
             return
-        signature = steady(text)
+        signature = normalise(text)
         if counted and len(self._places) < MAX_TESTS:
             # Signatures have no line numbers, yet the same mistake in one more place is a new failure.
             self._places.add(text)
@@ -216,7 +216,7 @@ class Report:
             truncated=truncated,
         )
 
-    def _test_pick(self, tests: tuple[FailedTest, ...], marked: bool) -> Pick | None:
+    def _test_pick(self, tests: tuple[Failure, ...], marked: bool) -> Pick | None:
         if not tests:
             return None
         kind = FailureKind.TEST
@@ -269,7 +269,5 @@ def _test_name(name: str) -> str:
     return abridge(masked if masked == plain else f"{masked} #{digest(plain.encode())[:4]}")
 
 
-def _failed_test(name: str, test: _Test) -> FailedTest:
-    return FailedTest(
-        name, shorten(" | ".join(test.errors.values())), abridge(" | ".join(sorted(test.errors)))
-    )
+def _failed_test(name: str, test: _Test) -> Failure:
+    return Failure(name, shorten(" | ".join(test.errors.values())), abridge(" | ".join(sorted(test.errors))))

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from stackland.core.config import Suite
-from stackland.core.logs import FailedTest, FailureKind, LogReading
-from stackland.core.suites.proof import PASSED, Proof, Ruling
+from stackland.core.logs import FailureKind, LogReading
+from stackland.core.suites.proof import PASSED, Proof, Ruling, failure_of
 from stackland.core.suites.runs import SuiteRun, check_name
 from stackland.core.text.markdown import code
 from stackland.core.triage.evidence import Evidence
@@ -17,7 +17,7 @@ _LONGEST_COMMAND = 1500
 
 
 def evidence_of(proofs: Sequence[Proof]) -> Evidence:
-    tests = tuple(FailedTest(p.result.test, p.result.error, p.signature) for p in worst_first(proofs))
+    tests = tuple(failure_of(proof.result) for proof in worst_first(proofs))
     return Evidence(LogReading(None, "", tests, (), FailureKind.TEST, complete=True, truncated=False))
 
 

@@ -7,7 +7,7 @@ waits for the other.
 from dataclasses import dataclass
 from enum import StrEnum
 
-from stackland.core.logs import signature_of
+from stackland.core.logs import Failure, signature_of
 from stackland.core.suites.protocol import MOST_BEFORE, SESSION_END, Outcome, TestResult
 from stackland.core.triage.verdicts import Category
 
@@ -95,7 +95,13 @@ def sample_of(result: TestResult) -> str:
         return PASSED
     if result.outcome in (Outcome.SKIPPED, Outcome.MISSING):
         return ABSENT
-    return f"{result.outcome}: {signature_of(result.error)} @ {result.statement}"
+    return failure_of(result).signature
+
+
+def failure_of(result: TestResult) -> Failure:
+    """A shard knows more than a log does: how the test ended, and at which statement."""
+    signature = f"{result.outcome}: {signature_of(result.error)} @ {result.statement}"
+    return Failure(result.test, result.error, signature)
 
 
 def next_step(proof: Proof) -> Probe | Ruling:

@@ -12,6 +12,8 @@ from typing import Literal
 from stackland.core.config.suites import Suite
 
 PREFIX = "/api/v1/runner"
+# Raised when a runner of the last release would test or report less than the service relies on.
+VERSION = 2
 HEARTBEAT_SECONDS = 5
 MAX_REPORT_BYTES = 32 * 2**20
 MOST_BEFORE = 500  # of the tests, or the files, that came before a failure
@@ -42,6 +44,7 @@ class Heartbeat:
     leaving: bool = False  # its last one
     shards: tuple[int, ...] = ()  # those that it is running
     environments: Mapping[str, str] = field(default_factory=dict)  # digests, by a suite's `python`
+    version: int = VERSION
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,7 @@ class Claim:
 
     name: str
     boot: str
+    version: int = VERSION
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +117,7 @@ class TestResult:
     test: str
     outcome: Outcome
     seconds: float = 0
-    error: str = ""  # the gist of a failure or the reason for a skip, in at most 1,000 characters
+    error: str = ""  # a failure or the reason for a skip, on one line of at most 1,000 characters
     detail: str = ""  # the traceback or the stack dump, and captured output, in at most 16,000
     path: str = ""  # where in the repository it failed, if that is known
     line: int | None = None

@@ -3,18 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from stackland.core.logs import FailureKind, LogReading
+from stackland.core.logs import Failure, FailureKind, LogReading
 from stackland.core.repos.history import TrunkCommit
 
 _CUTS_SHORT = (FailureKind.TIMEOUT, FailureKind.INFRASTRUCTURE, FailureKind.CRASH)
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """One specific thing that went wrong. Two are the same failure only if all of this is equal."""
-
-    test: str  # empty for a failure outside any test
-    signature: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +18,7 @@ class Evidence:
 
     @property
     def failures(self) -> frozenset[Failure]:
-        if self.reading is None:
-            return frozenset()
-        tests = (Failure(test.name, test.signature) for test in self.reading.tests)
-        return frozenset([*tests, *(Failure("", fault) for fault in self.reading.faults)])
+        return self.reading.failures if self.reading else frozenset()
 
     @property
     def doubt(self) -> str:

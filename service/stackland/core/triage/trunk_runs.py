@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from stackland.core.checks.reports import DID_NOT_RUN, Check, CheckState, Reports
+from stackland.core.logs import Failure
 from stackland.core.repos.history import TrunkCommit
-from stackland.core.triage.evidence import Evidence, Failure, TrunkRun
+from stackland.core.triage.evidence import Evidence, TrunkRun
 from stackland.core.triage.names import family, variant
 from stackland.core.triage.verdicts import is_named_unstable
 

@@ -9,9 +9,9 @@ from itertools import groupby
 
 from stackland.core.checks.reports import Check
 from stackland.core.checks.workflow_jobs import UNKNOWN, DeclaredJob
-from stackland.core.logs import FailureKind
+from stackland.core.logs import Failure, FailureKind
 from stackland.core.text.markdown import code, codes, listing
-from stackland.core.triage.evidence import Evidence, Failure, Trunk, TrunkRun
+from stackland.core.triage.evidence import Evidence, Trunk, TrunkRun
 from stackland.core.triage.names import Mark, family, variant
 
 _FRESH_FOR = timedelta(minutes=5)
@@ -106,7 +106,7 @@ def judge(check: Check, evidence: Evidence, context: Context) -> Verdict:
     base = baseline(runs, context.trunk)
     broken = evidence.failures & base.failures if base else frozenset()
     flaky = {f: why for f in evidence.failures - broken if (why := _flake(f, check, runs, context))}
-    if any(not failure.test for failure in flaky) and evidence.failures <= broken | flaky.keys():
+    if any(not failure.name for failure in flaky) and evidence.failures <= broken | flaky.keys():
         # Unlike a flaky test, a flaky build or set-up leaves the whole change untested.
         return Verdict(
             Category.NEW, "This has come and gone on the trunk, but it kept the job from its work.", True
@@ -134,8 +134,8 @@ def baseline(runs: Sequence[TrunkRun], trunk: Trunk) -> TrunkRun | None:
 
 def _flake(failure: Failure, check: Check, runs: Sequence[TrunkRun], context: Context) -> Verdict | None:
     for mark in context.marks:
-        if failure.test and mark.disables(failure.test, check.name):
-            return Verdict(Category.FLAKY, f"#{mark.issue} disables {code(failure.test)}.")
+        if failure.name and mark.disables(failure.name, check.name):
+            return Verdict(Category.FLAKY, f"#{mark.issue} disables {code(failure.name)}.")
     trunk = context.trunk
     recent = [r for r in runs if r.commit.committed_at >= trunk.recent_since and not _is_own(r, trunk)]
     for run in recent:
@@ -173,7 +173,7 @@ def _why_new(
             notes.append(f"Inherited from #{number}, lower in the stack, which fails the same way.")
             break
     if new != evidence.failures:
-        names = sorted(failure.test or failure.signature for failure in new)
+        names = sorted(failure.name or failure.signature for failure in new)
         notes.append(f"Its other failures are known, but not {codes(names, 5, 'or')}.")
     elif base is None:
         notes.append("There is no result from the trunk to compare it with.")

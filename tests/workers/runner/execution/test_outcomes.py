@@ -1,5 +1,7 @@
 """A repository's tests behave as under plain pytest."""
 
+from stackland.core.logs import signature_of
+
 UNESCAPED_IDS = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
 OUTCOMES = """
     import unittest
@@ -48,7 +50,7 @@ OUTCOMES = """
 """
 
 
-def test_each_kind_of_outcome_is_reported_with_its_gist_and_place(shard):
+def test_each_kind_of_outcome_is_reported_with_its_error_and_place(shard):
     shard.start(
         {
             "pytest.ini": "[pytest]\naddopts = -x -m 'not slow' --strict-markers\nmarkers = slow",
@@ -61,10 +63,10 @@ def test_each_kind_of_outcome_is_reported_with_its_gist_and_place(shard):
 
     results = shard.run_all()
 
-    assert {name: (result.outcome, result.error) for name, result in results.items()} == {
+    assert {name: (result.outcome, signature_of(result.error)) for name, result in results.items()} == {
         "test_passes": ("passed", ""),
         "test_fails": ("failed", "AssertionError: assert 3 == 4 + where 3 = sum([1, 2])"),
-        "test_raises_in_library": ("failed", "ValueError: cannot divide <object object at 0x...>"),
+        "test_raises_in_library": ("failed", "ValueError: cannot divide <object object at <address>>"),
         "test_skipped": ("skipped", "not today"),
         "test_expected_failure": ("skipped", "expected failure: known"),
         "test_strict": ("failed", "[XPASS(strict)]"),

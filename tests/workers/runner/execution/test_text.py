@@ -1,4 +1,4 @@
-"""Gists, logs and messages: what comes from inside is made steady, valid and bounded."""
+"""Errors, logs and messages: what comes from inside is made portable, valid and bounded."""
 
 import contextlib
 from dataclasses import replace
@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from stackland.core.logs import signature_of
 from stackland_workers.runner.execution import channel
 from stackland_workers.runner.execution.environment import FIXED
-from stackland_workers.runner.execution.failure_text import Gists
+from stackland_workers.runner.execution.failure_text import FailureText
 from stackland_workers.runner.execution.text import Capture, Log
 
 RANK = """ProcessRaisedException:
@@ -34,32 +35,38 @@ Root Cause (first observed failure):
 
 
 @pytest.mark.parametrize(
-    ("error", "gist"),
+    ("error", "line"),
     [
         (RANK, "ProcessRaisedException: AssertionError: assert total == 2"),
         (TORCHRUN, "ChildFailedError: RuntimeError: shapes differ: (2,) and (3,)"),
-        ("ProcessExitedException: process 1 terminated", "ProcessExitedException: process N terminated"),
         ("OSError: /slots/3/checkout/data.bin", "OSError: data.bin"),
-        ("OSError: /tmp/pytest-of-stackland/pytest-4/test_it0/x", "OSError: /tmp/pytest/test_it/x"),
-        ("RuntimeError: closed by peer [127.0.0.1]:41234", "RuntimeError: closed by peer [127.0.0.1]:PORT"),
-        (
-            "OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has 1.2 GiB free",
-            "OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.",
-        ),
         ("AssertionError: assert 0x10 == 12345", "AssertionError: assert 0x10 == 12345"),
         ("ValueError: \0\ud800\x1b[31m", "ValueError: \ufffd\ufffd"),
     ],
 )
-def test_a_gist_keeps_what_is_specific_and_drops_what_varies(error, gist):
+def test_an_error_becomes_one_line_without_the_runners_folders(error, line):
     view = replace(FIXED, checkout=Path("/slots/3/checkout"))
 
-    assert Gists(view, view).of([error]) == gist
+    assert FailureText(view, view).of([error]) == line
 
 
-def test_long_errors_that_differ_only_at_the_end_have_different_gists():
-    first, second = (Gists(FIXED, FIXED).of(["x" * 5000 + end]) for end in "12")
+def test_one_more_failed_subtest_is_another_failure():
+    errors = [f"Greatest absolute difference: {size}" for size in (0.001, 0.002)]
+    one, both = (FailureText(FIXED, FIXED).of(some) for some in (errors[:1], errors))
 
-    assert first != second
+    assert signature_of(one) != signature_of(both)
+
+
+def test_long_errors_that_differ_only_in_what_varies_are_the_same_failure():
+    first, second = (FailureText(FIXED, FIXED).of([f"pid {pid} " + "x " * 5000]) for pid in (7, 12345))
+
+    assert signature_of(first) == signature_of(second)
+
+
+def test_long_errors_that_differ_only_at_the_end_are_different_failures():
+    first, second = (FailureText(FIXED, FIXED).of(["x" * 5000 + end]) for end in "12")
+
+    assert signature_of(first) != signature_of(second)
     assert len(first) <= 1000
 
 

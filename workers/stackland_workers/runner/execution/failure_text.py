@@ -1,33 +1,16 @@
-"""A failure's gist: one line that is the same whenever the failure is, on any runner and commit."""
+"""A failure as one line, with nothing in it that is particular to this runner's folders."""
 
-import hashlib
 import re
 import signal
 from collections.abc import Sequence
 
+from stackland.core.logs import signature_of
 from stackland_workers.runner.execution import text
 from stackland_workers.runner.execution.environment import FIXED, View
 
-_MAX_GIST = 1000
+_MAX_LINE = 1000
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'^[^\n"]{0,40}File "([^"\n]+)", line (\d{1,9}),? in ([^\n]+)', re.MULTILINE)
-_VARYING = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"\b0x(?:0000)?[0-9a-f]{12}\b", "0x..."),
-        (r"(?<= at )0x[0-9a-f]+\b", "0x..."),
-        (r"(?<=Mock )(name='[^']{0,200}' )?id='\d+'", r"\1id='...'"),
-        (r"/tmp/pytest-of-\w+/pytest-\d+/([^/\s'\"]{0,40}?)\d+\b", r"/tmp/pytest/\1"),
-        (r"/tmp/tmp\w{8}", "/tmp/tmp..."),
-        (r"((?:127\.0\.0\.1|localhost|::1)\]?(?::|', |, ))\d{4,5}\b", r"\1PORT"),
-        (r"(?i)\b(pid[ =:]{1,2})\d+", r"\1N"),
-        (r"(?<=pid=N parent=)\d+", "N"),
-        # Which rank is seen to die first is a race.
-        (r"\b([Pp]rocess) \d+ (terminated|exited)", r"\1 N \2"),
-        # What else was on the GPU is no part of the failure.
-        (r"(CUDA out of memory\. Tried to allocate [\d.]+ \w+\.).*", r"\1"),
-    )
-]
 
 
 def _innermost(error: str) -> str:
@@ -47,7 +30,7 @@ def _innermost(error: str) -> str:
     return error
 
 
-class Gists:
+class FailureText:
     def __init__(self, view: View, host: View) -> None:
         self._checkout = f"{view.checkout}/"
         pairs = [(getattr(view, name), getattr(FIXED, name)) for name in ("checkout", "cache", "home", "tmp")]
@@ -57,18 +40,15 @@ class Gists:
 
     def of(self, errors: Sequence[str]) -> str:
         """Of all that failed in one test, so that one more failed subtest is another failure."""
-        gist = " | ".join(dict.fromkeys(self._steady(_innermost(text.clean(error))) for error in errors))
-        if len(gist) <= _MAX_GIST:
-            return gist
-        return f"{gist[: _MAX_GIST - 20]}... [{hashlib.sha256(gist.encode()).hexdigest()[:8]}]"
+        lines = (self._portable(_innermost(text.clean(error))) for error in errors)
+        line = " | ".join(dict.fromkeys(lines))
+        # A cut alone would lose what tells two errors apart. The signature is short, and covers all of it.
+        return line if len(line) <= _MAX_LINE else signature_of(line)
 
-    def _steady(self, error: str) -> str:
+    def _portable(self, error: str) -> str:
         for old, new in self._paths:
             error = error.replace(old, new)
-        error = " ".join(error.replace(f"{FIXED.checkout}/", "").split())
-        for pattern, replacement in _VARYING:
-            error = pattern.sub(replacement, error)
-        return error
+        return " ".join(error.replace(f"{FIXED.checkout}/", "").split())
 
     def frames(self, dump: str) -> list[tuple[str, int, str]]:
         """The path, line and function of those that are in the checkout."""

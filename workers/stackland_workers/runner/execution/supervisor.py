@@ -10,7 +10,7 @@ import time
 from stackland.core.suites.protocol import Fault, Outcome
 from stackland_workers.runner.execution import stacks, text
 from stackland_workers.runner.execution.channel import Channel, Garbled, Message, string, strings
-from stackland_workers.runner.execution.failure_text import Gists, fatal_stack
+from stackland_workers.runner.execution.failure_text import FailureText, fatal_stack
 from stackland_workers.runner.execution.inside.wire import Options
 from stackland_workers.runner.execution.launcher import Launcher
 from stackland_workers.runner.execution.place import CellFault
@@ -38,7 +38,7 @@ class Supervisor:
         suite = launcher.suite
         self.launcher = launcher
         self.log = log
-        self.gists = Gists(launcher.view, launcher.host)
+        self.failure_text = FailureText(launcher.view, launcher.host)
         self._options = Options(
             tests=list(suite.driver.tests),
             pytest_args=list(suite.driver.pytest_args),
@@ -94,7 +94,7 @@ class Supervisor:
             raise CellFault(Fault("limit", f"the interpreter could not start: {death}"))
         if self.tree.failed_to_start():
             raise CellFault(Fault("runner", f"isolation failed: {output.last_line}"))
-        why = self.gists.of([output.last_line or str(death)])
+        why = self.failure_text.of([output.last_line or str(death)])
         if not names or self._options["preload"] == []:
             python = self.launcher.suite.environment.python or "the runner's interpreter"
             raise CellFault(Fault("setup", f"{python} could not start pytest: {why}"))
@@ -143,7 +143,7 @@ class Supervisor:
                 return message
             if is_gone:
                 status = self._exit.get("status") if self._exit else None
-                error = self.gists.of_death(status if isinstance(status, int) else None, output.text)
+                error = self.failure_text.of_death(status if isinstance(status, int) else None, output.text)
                 raise Died(Outcome.CRASHED, error, stack=fatal_stack(output.text))
             if elapsed > notice:
                 self.log.say(f"Still waiting for {what}, after {elapsed:.0f} s")

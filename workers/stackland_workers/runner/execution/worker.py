@@ -124,7 +124,7 @@ class Worker:
         return bool(self._history) or any(not self.collected[file].tests for file in self.imported)
 
     def why_skipped(self, file: str) -> str:
-        return self._supervisor.gists.of([self._skips.get(file, "")])
+        return self._supervisor.failure_text.of([self._skips.get(file, "")])
 
     def run(self, file: str, test: str, following: tuple[str, str] | None, go_on: bool) -> TestResult:
         """`following` is the next file and test. With `go_on`, the worker outlasts a failure."""
@@ -143,7 +143,7 @@ class Worker:
                 self.is_spent = True  # a CUDA error is sticky, and a process group may be left half made
         elif step.skipped:
             result = TestResult(
-                test, Outcome.SKIPPED, step.seconds, self._supervisor.gists.of([step.skipped])
+                test, Outcome.SKIPPED, step.seconds, self._supervisor.failure_text.of([step.skipped])
             )
         else:
             result = TestResult(test, Outcome.PASSED, step.seconds)
@@ -163,7 +163,7 @@ class Worker:
 
         patience = _SHUTDOWN_AFTER_FAILURE_SECONDS if self._has_failed else seconds
         step = self._step("pytest's process to exit", patience)
-        if [each.error for each in step.failures] == [self._supervisor.gists.of_death(0, "")]:
+        if [each.error for each in step.failures] == [self._supervisor.failure_text.of_death(0, "")]:
             return End(is_whole=True, failure=failure)
         if self._has_failed:  # which may be all that is wrong with it
             return End(is_whole=False, failure=failure)
@@ -187,7 +187,7 @@ class Worker:
             step.failures.append(_Failure(f"its process sent the runner {garbled}"))
         except Died as death:
             step.outcome = death.outcome
-            path, line, _ = next(iter(supervisor.gists.frames(death.stack)), ("", None, ""))
+            path, line, _ = next(iter(supervisor.failure_text.frames(death.stack)), ("", None, ""))
             step.failures.append(_Failure(death.error, death.dump, "", path, line, Traces(death.stack)))
         step.output.flush()
         step.seconds = round(time.monotonic() - began, 4)
@@ -209,10 +209,10 @@ class Worker:
     def _failure(self, message: Message, in_full: bool) -> _Failure:
         error, name = string(message, "error") or "failed", string(message, "name")
         path, line = string(message, "path"), message.get("line")
-        if frames := self._supervisor.gists.frames(error):  # a rank's own traceback
+        if frames := self._supervisor.failure_text.frames(error):  # a rank's own traceback
             path, line, _ = frames[-1]
         return _Failure(
-            error=error if in_full else self._supervisor.gists.of([error]),
+            error=error if in_full else self._supervisor.failure_text.of([error]),
             detail=string(message, "detail") if in_full else "",
             name=name if is_name(name) else "",
             path=path,
@@ -234,7 +234,7 @@ class Worker:
             test=name,
             outcome=step.outcome,
             seconds=step.seconds,
-            error=self._supervisor.gists.of([failure.error for failure in step.failures]),
+            error=self._supervisor.failure_text.of([failure.error for failure in step.failures]),
             detail="\n\n".join(filter(None, [*(text.clip(detail, room) for detail in details), output])),
             path=path,
             line=first.line if path else None,

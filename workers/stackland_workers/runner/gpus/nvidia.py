@@ -98,14 +98,14 @@ def _query(*options: str) -> tuple[int, str]:
     except OSError as error:
         raise NoDriver(f"nvidia-smi: {error}") from None
     if _NO_DRIVER.search(output):
-        raise NoDriver(f"nvidia-smi: {_gist(output)}")
+        raise NoDriver(f"nvidia-smi: {_brief(output)}")
     return status, output
 
 
 def _reading(gpu: Gpu, status: int, output: str) -> Reading:
     rows = _parse(output) if status == 0 else []
     if not rows:
-        return Reading(replace(gpu, fault=f"nvidia-smi: {_gist(output) or f'status {status}'}"))
+        return Reading(replace(gpu, fault=f"nvidia-smi: {_brief(output) or f'status {status}'}"))
     # The driver renumbers GPUs when one goes, but the service knows this one by its first index.
     return replace(rows[0], gpu=replace(rows[0].gpu, index=gpu.index))
 
@@ -136,8 +136,8 @@ def _try_cuda(uuid: str) -> str:
         status, output = ask(_CUDA_PROBE, _SECONDS, {"CUDA_VISIBLE_DEVICES": uuid})
     except OSError as error:
         return f"CUDA: {error}"
-    return f"CUDA: {_gist(output) or f'the probe ended with status {status}'}" if status else ""
+    return f"CUDA: {_brief(output) or f'the probe ended with status {status}'}" if status else ""
 
 
-def _gist(output: str) -> str:
+def _brief(output: str) -> str:
     return " ".join(output.split())[:300]

@@ -8,7 +8,7 @@ from stackland.core.logs.formats.base import DETAIL_LINES, Format, Match, fault,
 from stackland.core.logs.lines import Line, joined
 from stackland.core.logs.model import FailureKind
 from stackland.core.logs.report import Report, spot
-from stackland.core.logs.signatures import steady
+from stackland.core.logs.signatures import normalise
 
 BUILD, LINT = FailureKind.BUILD, FailureKind.LINT
 
@@ -117,7 +117,7 @@ class Diagnostics(Format):
     def pre_commit(self, line: Line, match: Match) -> None:
         """A hook can be any program, so all that it printed stands for its failure."""
         output = [below.text for below in line.after(5 * DETAIL_LINES, _HOOK_END)]
-        said = "".join(steady(text) for text in output if not text.startswith("- duration"))
+        said = "".join(normalise(text) for text in output if not text.startswith("- duration"))
         self.report.fault(Rank.TOOL, spot(line), LINT, f"{match[1]} failed: {digest(said.encode())}")
 
     @on(r"^diff --git ")
