@@ -3,7 +3,7 @@ import venv
 import pytest
 
 from stackland_workers.runner.environment import Environments
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from stackland_workers.runner.gpus.pool import Gpus
 
 
@@ -49,5 +49,5 @@ def test_an_interpreter_that_has_gone_has_no_digest(tmp_path):
     (tmp_path / "one").rename(tmp_path / "elsewhere")
 
     assert list(environments.current()) == [""]
-    with pytest.raises(CellFault):
+    with pytest.raises(ExecutionFault):
         environments.digest(python)

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from stackland.settings import SettingsError
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from stackland_workers.runner.gpus import nvidia
 from stackland_workers.runner.gpus.pool import Gpus
 from tests.support.gpus import ECC, LOST, RESET
@@ -79,7 +79,7 @@ def test_a_broken_gpu_is_withdrawn_until_it_passes(gpus, how, reason):
     pool = find()
 
     assert [reason in gpu.fault for gpu in pool.all] == [False, True, False]
-    with pytest.raises(CellFault, match="GPU 1 is withdrawn"):
+    with pytest.raises(ExecutionFault, match="GPU 1 is withdrawn"):
         pool.take((0, 1))
 
     gpus.mend_gpu(1)
@@ -95,7 +95,7 @@ def test_a_gpu_goes_to_one_shard_at_a_time_and_is_not_probed_under_it(gpus):
     pool.probe_idle(due_only=False)
 
     for indices, reason in [((1, 0), "GPU 0 is busy"), ((1, 1), "GPU 1 is busy"), ((2,), "not one of")]:
-        with pytest.raises(CellFault, match=reason):
+        with pytest.raises(ExecutionFault, match=reason):
             pool.take(indices)
     assert faults(pool) == {}
     assert [gpu.index for gpu in pool.probe_taken((0,))] == [0]

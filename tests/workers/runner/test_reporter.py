@@ -6,7 +6,7 @@ from stackland.core.suites import protocol
 from stackland.core.suites.protocol import MAX_REPORT_BYTES, Answer, Collected, Outcome, Piece, Task
 from stackland_workers.runner import patience
 from stackland_workers.runner.client import Refused, Unavailable, encode
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from stackland_workers.runner.reporter import Reporter
 
 PIECE = Piece(1, Task.RUN)
@@ -70,7 +70,7 @@ def test_a_backlog_goes_in_reports_of_bounded_size_before_the_next_piece_is_aske
 def test_a_finding_that_no_report_could_hold_is_a_fault():
     line = Line()
 
-    with pytest.raises(CellFault, match="too long to send"):
+    with pytest.raises(ExecutionFault, match="too long to send"):
         line.reporter.add(Collected("test_it.py", ("t" * (MAX_REPORT_BYTES // 2),)))
     line.reporter.end(None)
 

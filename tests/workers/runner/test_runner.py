@@ -74,6 +74,11 @@ def cuda_python(tmp_path):
     return folder / "bin/python"
 
 
+def probe_gpus(runner):
+    """Now, instead of when they are due."""
+    runner._machine.gpus.probe_idle(due_only=False)
+
+
 def hang(service, runner, hand_over, **assignment):
     """A shard that is in the middle of its set-up, and its processes."""
     before = set(psutil.Process().children(recursive=True))
@@ -149,14 +154,14 @@ def test_a_lost_message_is_made_up_for_by_a_heartbeat(service, start):
     assert service.heartbeats[0].first
 
 
-def test_an_answer_of_stop_kills_the_cell_and_frees_its_gpu(service, start, hand_over, gpus):
+def test_an_answer_of_stop_kills_the_execution_and_frees_its_gpu(service, start, hand_over, gpus):
     runner = start(runner_gpus=(0, 1))
     shard, processes = hang(service, runner, hand_over, gpus=(1,))
 
     rival = hand_over(runner, service.assign(PASSES, gpus=(0, 1)))
     assert service.end_of(rival).fault.message == "GPU 1 is busy"
     gpus.break_gpu(0)
-    runner.probe_gpus()
+    probe_gpus(runner)
     beat = wait_until(
         lambda: next((b for b in service.heartbeats if b.gpus[0].fault), None), "the withdrawal"
     )
@@ -182,7 +187,7 @@ def test_a_driver_too_old_for_its_torch_is_named_before_any_work(
     assert problem in service.heartbeats[0].gpus[0].fault
     assert problem in caplog.text
     gpus.install_driver("580.65.06")
-    runner.probe_gpus()
+    probe_gpus(runner)
     wait_until(lambda: not service.heartbeats[-1].gpus[0].fault, "the GPU's return")
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stackland.core.suites.protocol import Fault
-from stackland_workers.runner.execution import CellFault, resolve_python
+from stackland_workers.runner.execution import ExecutionFault, resolve_python
 from stackland_workers.runner.gpus.driver import torch_cuda
 from stackland_workers.runner.programs import ask
 
@@ -36,7 +36,7 @@ class Environments:
         self._installations: dict[Path, _Installation] = {}
 
     def digest(self, python: str) -> str:
-        """For a suite's `python`. Raises CellFault."""
+        """For a suite's `python`. Raises ExecutionFault."""
         known = self._installation(python)
         with self._lock:
             self._used.add(python)
@@ -45,7 +45,7 @@ class Environments:
 
     def cuda(self, python: str = "") -> str:
         """The version that its torch was built for, if any."""
-        with contextlib.suppress(CellFault):
+        with contextlib.suppress(ExecutionFault):
             return self._installation(python).cuda
         return ""
 
@@ -55,7 +55,7 @@ class Environments:
             used = sorted(self._used)
         digests = {}
         for python in used:
-            with contextlib.suppress(CellFault):
+            with contextlib.suppress(ExecutionFault):
                 digests[python] = self.digest(python)
         return digests
 
@@ -74,7 +74,7 @@ def _inspect(interpreter: Path) -> _Installation:
         output = str(error)
     described = re.search(rf"^{_MARK}(.*)$", output, re.MULTILINE)
     if described is None:
-        raise CellFault(Fault("setup", f"{interpreter} cannot be run: {output.strip()[-500:]}"))
+        raise ExecutionFault(Fault("setup", f"{interpreter} cannot be run: {output.strip()[-500:]}"))
     version, search_path = json.loads(described[1])
     folders = [Path(folder) for folder in search_path]
     # Stamped before they are read, so that an install in between is noticed next time.

@@ -16,7 +16,7 @@ from stackland_workers.runner import options
 from stackland_workers.runner.caches import Caches
 from stackland_workers.runner.checkouts import Checkouts
 from stackland_workers.runner.environment import Environments
-from stackland_workers.runner.execution import Budget, CellFault, Isolation, probe_isolation
+from stackland_workers.runner.execution import Budget, ExecutionFault, Isolation, probe_isolation
 from stackland_workers.runner.files import Trash
 from stackland_workers.runner.gpus.pool import Gpus
 
@@ -100,13 +100,13 @@ class Machine:
 
     def require_room(self) -> None:
         if not self.budget.spare_space(self.storage.shards):
-            raise CellFault(Fault("runner", "The runner's disk is nearly full, so it starts no shard"))
+            raise ExecutionFault(Fault("runner", "The runner's disk is nearly full, so it starts no shard"))
 
     @contextmanager
     def cpu_slot(self, check: Callable[[], None]) -> Iterator[None]:
         """It waits, since the service may count a cancelled shard as gone before it is."""
         if not self.cpu_slots:
-            raise CellFault(Fault("runner", "This runner takes only shards with GPUs"))
+            raise ExecutionFault(Fault("runner", "This runner takes only shards with GPUs"))
         while not self._slots.acquire(timeout=0.1):
             check()
         try:
@@ -120,7 +120,7 @@ class Machine:
         with self._lock:
             tried = (port for port in random.sample(_PORTS, 200) if port not in self._ports)
             if (port := next(filter(_is_free, tried), None)) is None:
-                raise CellFault(Fault("runner", f"No port from {_PORTS[0]} to {_PORTS[-1]} is free"))
+                raise ExecutionFault(Fault("runner", f"No port from {_PORTS[0]} to {_PORTS[-1]} is free"))
             self._ports.add(port)
         try:
             yield port

@@ -9,7 +9,7 @@ from functools import partial
 
 from stackland.core.suites.protocol import MAX_REPORT_BYTES, Answer, Fault, Finding, Piece, Report
 from stackland_workers.runner.client import Refused, Unavailable, encode
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from stackland_workers.runner.patience import persist
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Reporter:
     def add(self, finding: Finding) -> None:
         size = len(encode(finding))
         if size > _ONE_FINDING_BYTES:
-            raise CellFault(
+            raise ExecutionFault(
                 Fault("limit", f"A list of tests takes {size // 2**20} MB, which is too long to send")
             )
         with self._changed:

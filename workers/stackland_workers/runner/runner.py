@@ -96,11 +96,6 @@ class Runner:
         """Whether it has left."""
         return self._finished.wait(seconds)
 
-    def probe_gpus(self) -> None:
-        """Probes its idle GPUs now, instead of when they are due."""
-        if self._machine:
-            self._machine.gpus.probe_idle(due_only=False)
-
     def _live(self) -> None:
         try:
             machine = self._machine = Machine(self._settings, self._storage, self._changed.set)

@@ -13,7 +13,7 @@ from stackland.git.errors import GitError
 from stackland_workers.runner import options
 from stackland_workers.runner.caches import Copy, Scope
 from stackland_workers.runner.client import Client, Refused, Unavailable
-from stackland_workers.runner.execution import Cell, CellFault, Device, Place, Stopped
+from stackland_workers.runner.execution import Device, Execution, ExecutionFault, Place, Stopped
 from stackland_workers.runner.machine import Machine
 from stackland_workers.runner.patience import persist
 from stackland_workers.runner.reporter import Reporter
@@ -33,7 +33,7 @@ class Shard:
         self._hurry = hurry
         self._reporter = Reporter(boot, partial(client.report, assignment.shard), self.stop, hurry)
         self._stopped = threading.Event()
-        self._cell: Cell | None = None
+        self._execution: Execution | None = None
         self._has_run = False
         self._is_set_up = False
         self._outcomes: set[Outcome] = set()
@@ -66,15 +66,15 @@ class Shard:
     def stop(self) -> None:
         self._stopped.set()
         self._reporter.ask_for_no_more()
-        if cell := self._cell:
-            cell.stop()
+        if execution := self._execution:
+            execution.stop()
 
     def _attempt(self, held: ExitStack) -> Fault | None:
         try:
             place, cache = self._prepare(held)
-            if self._run_cell(place):
+            if self._run_execution(place):
                 self._save(cache)
-        except CellFault as error:
+        except ExecutionFault as error:
             return error.fault
         except UnfitCommit as error:
             return Fault("setup", f"The commit cannot be checked out: {error}")
@@ -89,14 +89,14 @@ class Shard:
     def _prepare(self, held: ExitStack) -> tuple[Place, Copy]:
         assignment, machine, storage = self._assignment, self._machine, self._machine.storage
         if refusal := machine.refusal(from_fork=assignment.from_fork):
-            raise CellFault(Fault("runner", refusal))
+            raise ExecutionFault(Fault("runner", refusal))
         python = assignment.suite.environment.python
         devices: tuple[Device, ...] = ()
         if assignment.gpus:
             devices = machine.gpus.take(assignment.gpus)
             held.callback(machine.gpus.free, assignment.gpus)
             if problem := machine.gpus.why_unfit_for(machine.environments.cuda(python)):
-                raise CellFault(Fault("runner", f"In the suite's interpreter, {problem}"))
+                raise ExecutionFault(Fault("runner", f"In the suite's interpreter, {problem}"))
         else:
             held.enter_context(machine.cpu_slot(self._check))
         environment = self._reporter.environment = machine.environments.digest(python)
@@ -145,20 +145,20 @@ class Shard:
         with self._client.code(self._assignment.shard, CodeRequest(self._boot, tuple(have))) as chunks:
             yield checked(chunks)
 
-    def _run_cell(self, place: Place) -> bool:
+    def _run_execution(self, place: Place) -> bool:
         """Whether its cache is sound: a compiler that is killed can leave half a file there."""
-        with Cell(self._assignment.suite, place, self._reporter.write_log, self._note) as cell:
-            self._cell = cell
+        with Execution(self._assignment.suite, place, self._reporter.write_log, self._note) as execution:
+            self._execution = execution
             self._has_run = True
             try:
                 self._check()
-                cell.start()
+                execution.start()
                 self._is_set_up = True
                 while piece := self._reporter.next_piece():
-                    for finding in cell.perform(piece):
+                    for finding in execution.perform(piece):
                         self._note(finding)
             finally:
-                self._cell = None
+                self._execution = None
         return not self._outcomes & {Outcome.CRASHED, Outcome.TIMED_OUT}
 
     def _note(self, finding: Finding) -> None:
@@ -166,7 +166,7 @@ class Shard:
             self._outcomes.add(result.outcome)
             # A failure can end a merge at once, so it is not reported from a GPU that has broken.
             if result.outcome.is_failure and self._machine.gpus.probe_taken(self._assignment.gpus):
-                raise CellFault(Fault("runner", "A GPU failed its probe after a test had failed on it"))
+                raise ExecutionFault(Fault("runner", "A GPU failed its probe after a test had failed on it"))
         self._reporter.add(finding)
 
     def _save(self, cache: Copy) -> None:

@@ -10,12 +10,12 @@ import pytest
 
 from stackland.core.config.suites import Suite
 from stackland.core.suites.protocol import Piece, Task
-from stackland_workers.runner.execution import Cell, Limits, Place, probe_isolation
+from stackland_workers.runner.execution import Execution, Limits, Place, probe_isolation
 from tests.support.programs import on_ci, require_program
 
 
 class Shard:
-    """A checkout, and a cell on it that is driven as the service would."""
+    """A checkout, and an execution on it that is driven as the service would."""
 
     def __init__(self, folder, isolated, stack):
         self.folder = folder
@@ -46,10 +46,10 @@ class Shard:
             self.checkout, self.cache, self.scratch, devices, 29400, 1, mounts, hidden, limits, self.isolated
         )
         place = replace(place, **{name: suite.pop(name) for name in ("budget", "listed") if name in suite})
-        self.cell = Cell(
+        self.execution = Execution(
             Suite.from_keys("unit", env=tuple(env.items()), **suite), place, self._write_log, self.ends.append
         )
-        return self._stack.enter_context(self.cell)
+        return self._stack.enter_context(self.execution)
 
     def start(self, files, **options):
         self.prepare(files, **options).start()
@@ -67,17 +67,17 @@ class Shard:
         return "\n".join(self.lines)
 
     def discover(self):
-        (found,) = self.cell.perform(Piece(next(self._ids), Task.DISCOVER))
+        (found,) = self.execution.perform(Piece(next(self._ids), Task.DISCOVER))
         return found
 
     def collect(self, *files):
-        found = list(self.cell.perform(Piece(next(self._ids), Task.COLLECT, files)))
+        found = list(self.execution.perform(Piece(next(self._ids), Task.COLLECT, files)))
         assert sorted(collected.file for collected in found) == sorted(files)
         return {collected.file: collected for collected in found}
 
     def perform(self, *tests, fresh=False):
         files = tuple(dict.fromkeys(test.partition("::")[0] for test in tests))
-        return self.cell.perform(Piece(next(self._ids), Task.RUN, files, tests, fresh))
+        return self.execution.perform(Piece(next(self._ids), Task.RUN, files, tests, fresh))
 
     def run(self, *tests, fresh=False):
         """The results, by the part of each id that follows its file."""

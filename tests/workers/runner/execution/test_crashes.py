@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from stackland_workers.runner.execution import CellFault, Stopped, worker
+from stackland_workers.runner.execution import ExecutionFault, Stopped
+from stackland_workers.runner.execution.pytest_driver import worker
 
 DEATHS = """
     import ctypes, os, signal, stat
@@ -244,7 +245,7 @@ def test_stop_ends_a_running_test_from_another_thread(either_shard, marker):
 
     def stop():
         either_shard.wait_until((either_shard.checkout / "hanging").exists)
-        either_shard.cell.stop()
+        either_shard.execution.stop()
 
     stopper = threading.Thread(target=stop)
     stopper.start()
@@ -257,20 +258,20 @@ def test_stop_ends_a_running_test_from_another_thread(either_shard, marker):
         either_shard.discover()
 
 
-def test_a_cell_that_was_stopped_first_starts_nothing(shard):
-    cell = shard.prepare({}, setup="touch ran")
-    cell.stop()
+def test_an_execution_that_was_stopped_first_starts_nothing(shard):
+    execution = shard.prepare({}, setup="touch ran")
+    execution.stop()
 
     with pytest.raises(Stopped):
-        cell.start()
+        execution.start()
     assert not (shard.checkout / "ran").exists()
 
 
 def test_the_shards_own_time_limit_is_a_fault(shard, marker):
     shard.prepare({"test_a.py": SPAWN}, env={"MARKER": marker}, timeout_minutes=0.025)
 
-    with pytest.raises(CellFault, match=r"ran for over 0\.025 minutes") as raised:
-        shard.cell.start() or shard.run("test_a.py::test_hangs")
+    with pytest.raises(ExecutionFault, match=r"ran for over 0\.025 minutes") as raised:
+        shard.execution.start() or shard.run("test_a.py::test_hangs")
 
     assert raised.value.fault.cause == "limit"
 
@@ -280,14 +281,14 @@ import sys
 from pathlib import Path
 from stackland.core.config.suites import Suite
 from stackland.core.suites.protocol import Piece, Task
-from stackland_workers.runner.cell import Cell, Limits, Place
+from stackland_workers.runner.execution import Execution, Limits, Place
 
 folder, isolated, marker = Path(sys.argv[1]), sys.argv[2] == "True", sys.argv[3][1:]
 paths = [folder / name for name in ("checkout", "cache", "scratch")]
 suite = Suite.from_keys("unit", env=(("MARKER", marker), ("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")))
-with Cell(suite, Place(*paths, (), 29400, 1, (), (), Limits(4096, 64, 8), isolated), len) as cell:
-    cell.start()
-    list(cell.perform(Piece(1, Task.RUN, ("test_a.py",), ("test_a.py::test_hangs",))))
+with Execution(suite, Place(*paths, (), 29400, 1, (), (), Limits(4096, 64, 8), isolated), len) as execution:
+    execution.start()
+    list(execution.perform(Piece(1, Task.RUN, ("test_a.py",), ("test_a.py::test_hangs",))))
 """
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from stackland.core.suites.protocol import result_of
-from stackland_workers.runner.execution import worker
+from stackland_workers.runner.execution.pytest_driver import worker
 
 PASSING = "def test_it(): ...\n"
 WARNS = "import warnings\ndef test_it():\n    warnings.warn(__name__)\n"
@@ -162,7 +162,7 @@ def test_a_process_that_dies_between_two_tests_is_a_failure(shard):
     shard.run("test_a.py::test_it")
 
     shard.write({"now": ""})
-    shard.wait_until(shard.cell._pieces._supervisor.has_lost_worker)
+    shard.wait_until(shard.execution._driver._supervisor.has_lost_worker)
     shard.close()
 
     assert "SIGABRT" in shard.ends[0].failure.error

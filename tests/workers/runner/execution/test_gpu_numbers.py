@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from stackland_workers.runner.execution import CellFault, Device
+from stackland_workers.runner.execution import Device, ExecutionFault
 from stackland_workers.runner.gpus import nvidia
 from tests.support.programs import require_program, require_torch
 
@@ -46,7 +46,7 @@ def test_cuda_is_asked_for_the_numbers(either_shard, gpus):
 def test_a_gpu_that_cuda_cannot_use_in_the_shard_is_the_runners_fault(shard, gpus, status, problem):
     install_libcuda(gpus, status)
 
-    with pytest.raises(CellFault, match=problem) as raised:
+    with pytest.raises(ExecutionFault, match=problem) as raised:
         numbers(shard, gpus, device(0))
 
     assert raised.value.fault.cause == "runner"

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from stackland_workers.runner.execution import CellFault, Device, probe_isolation, resolve_python
+from stackland_workers.runner.execution import Device, ExecutionFault, probe_isolation, resolve_python
 from stackland_workers.runner.execution.bubblewrap import device_nodes
 from stackland_workers.runner.execution.probe import diagnose
 
@@ -156,7 +156,7 @@ def test_a_set_up_has_no_network_unless_it_asks(shard, listener, monkeypatch):
 
 @pytest.mark.parametrize("setup", ["", "true"])
 def test_a_mount_that_is_gone_is_the_runners_fault(shard, tmp_path, setup):
-    with pytest.raises(CellFault, match=r"isolation failed: bwrap: .*gone") as raised:
+    with pytest.raises(ExecutionFault, match=r"isolation failed: bwrap: .*gone") as raised:
         shard.start({}, mounts=(tmp_path / "gone",), setup=setup)
 
     assert raised.value.fault.cause == "runner"
@@ -222,6 +222,6 @@ def test_an_interpreter_is_an_absolute_path_or_a_name_on_the_path(monkeypatch):
 
     assert resolve_python(own.name) == resolve_python(str(own)) == own
     for missing in ("python0.1", "/nowhere/python", f"./{os.path.relpath(own)}"):
-        with pytest.raises(CellFault) as raised:
+        with pytest.raises(ExecutionFault) as raised:
             resolve_python(missing)
         assert raised.value.fault.cause == "runner"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from stackland_workers.runner.execution import Budget, CellFault
+from stackland_workers.runner.execution import Budget, ExecutionFault
 from stackland_workers.runner.execution.limits import capacity
 
 MB = 2**20
@@ -34,7 +34,7 @@ DISK = "files took over 8 MB of disk"
 def test_a_shard_ends_when_its_files_pass_the_disk_limit(shard, folder, deleted):
     shard.start({"test_a.py": FILLS.format(folder=folder, deleted=deleted)}, limits={"disk_mb": 8})
 
-    with pytest.raises(CellFault, match=DISK) as raised:
+    with pytest.raises(ExecutionFault, match=DISK) as raised:
         shard.run("test_a.py::test_it")
 
     assert raised.value.fault.cause == "limit"
@@ -44,7 +44,7 @@ def test_a_shard_ends_when_its_files_pass_the_disk_limit(shard, folder, deleted)
     "setup", ["head -c 30000000 /dev/zero > big", "seq 3000 | xargs touch; sleep 30"], ids=["big", "many"]
 )
 def test_a_set_up_has_the_disk_limit_too(either_shard, setup):
-    with pytest.raises(CellFault, match=DISK):
+    with pytest.raises(ExecutionFault, match=DISK):
         either_shard.start({}, setup=setup, limits={"disk_mb": 8})
 
     if either_shard.isolated:
@@ -55,7 +55,7 @@ def test_a_write_that_the_kernel_refuses_is_put_down_to_the_limit(shard):
     test = "def test_it():\n    with open('big', 'wb') as file: file.write(bytes(30 * 2**20))"
     shard.start({"test_a.py": test}, limits={"disk_mb": 8})
 
-    with pytest.raises(CellFault, match=DISK):
+    with pytest.raises(ExecutionFault, match=DISK):
         shard.run("test_a.py::test_it")
 
 
@@ -69,9 +69,9 @@ def test_the_shard_that_fills_the_volume_ends_and_its_neighbour_goes_on(shard, m
     (neighbour.cache / "larger-but-old").write_bytes(bytes(30 * MB))
     neighbour.start(NEIGHBOUR, budget=budget)
 
-    with pytest.raises(CellFault, match="disk is nearly full") as raised:
+    with pytest.raises(ExecutionFault, match="disk is nearly full") as raised:
         shard.start({}, setup="head -c 18000000 /dev/zero | split -b 1m - part-; sleep 30", budget=budget)
-    shard.cell.__exit__(None)
+    shard.execution.__exit__(None)
 
     assert raised.value.fault.cause == "runner"
     neighbour.assert_passes(1)
@@ -84,9 +84,9 @@ def test_a_test_that_meets_a_disk_filled_by_another_is_not_blamed(shard, monkeyp
     full = capacity.Volume(capacity.Room(100 * MB, 0), capacity.Room(0, 0))
     monkeypatch.setattr(capacity, "volume", lambda _: full)
 
-    with pytest.raises(CellFault, match="disk is nearly full") as raised:
+    with pytest.raises(ExecutionFault, match="disk is nearly full") as raised:
         neighbour.run("test_a.py::test_it")
-    with pytest.raises(CellFault, match="had taken the most"):
+    with pytest.raises(ExecutionFault, match="had taken the most"):
         shard.run("test_a.py::test_it")
 
     assert raised.value.fault.cause == "runner"
@@ -96,9 +96,9 @@ def test_a_shard_that_passes_a_limit_after_its_last_test_does_not_end_well(shard
     shard.start(NEIGHBOUR, limits={"disk_mb": 8})
     shard.assert_passes(1)
     (shard.checkout / "junk").write_bytes(bytes(9 * MB))
-    shard.wait_until(lambda: not shard.cell._launcher._tree.processes())
+    shard.wait_until(lambda: not shard.execution._launcher._tree.processes())
 
-    with pytest.raises(CellFault, match=DISK):
+    with pytest.raises(ExecutionFault, match=DISK):
         shard.close()
 
     assert shard.ends == []
@@ -186,19 +186,19 @@ def test_shards_together_stay_within_the_budget_and_the_largest_gives_way(shard)
     assert neighbour.run("test_a.py::test_it")["test_it"].outcome == "passed"
     shard.start(holder(200, 30), budget=budget)
 
-    with pytest.raises(CellFault, match="together used over 300 MB of memory") as raised:
+    with pytest.raises(ExecutionFault, match="together used over 300 MB of memory") as raised:
         shard.run("test_a.py::test_it")
 
     assert raised.value.fault.cause == "runner"  # it kept to its own limit, so no test is blamed
     assert neighbour.run("test_a.py::test_later")["test_later"].outcome == "passed"
-    shard.cell.__exit__(None, None, None)
+    shard.execution.__exit__(None, None, None)
     assert budget.is_crowded
     neighbour.close()
     assert not budget.is_crowded
 
 
 def test_shards_together_leave_the_machine_some_processes(shard):
-    with pytest.raises(CellFault, match="together used over 20 processes and threads"):
+    with pytest.raises(ExecutionFault, match="together used over 20 processes and threads"):
         shard.start({}, setup="for _ in $(seq 30); do sleep 30 & done; wait", budget=Budget(processes=20))
 
 
@@ -207,7 +207,7 @@ def test_a_shard_gives_way_when_others_have_taken_the_machines_memory(shard, mon
     nearly_gone = replace(capacity.memory(), free=os.sysconf("SC_PAGE_SIZE"))
     monkeypatch.setattr(capacity, "memory", lambda: nearly_gone)
 
-    with pytest.raises(CellFault, match="nearly out of memory") as raised:
+    with pytest.raises(ExecutionFault, match="nearly out of memory") as raised:
         shard.run("test_a.py::test_it")
 
     assert raised.value.fault.cause == "runner"

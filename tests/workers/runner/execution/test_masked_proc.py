@@ -12,21 +12,21 @@ RUNNER = """
 import os, sys, tempfile
 from pathlib import Path
 from stackland.core.config.suites import Suite
-from stackland_workers.runner.cell import Cell, Limits, Place, probe_isolation
+from stackland_workers.runner.execution import Execution, Limits, Place, probe_isolation
 
 assert (isolation := probe_isolation()).works, isolation.problem
 
-def cell(**suite):
+def execution(**suite):
     folders = [Path(tempfile.mkdtemp(dir=sys.argv[1])) for _ in range(3)]
     place = Place(*folders, (), 29400, 1, (), (), Limits(4096, 64, 8), True)
-    return Cell(Suite.from_keys("unit", **suite), place, say)
+    return Execution(Suite.from_keys("unit", **suite), place, say)
 
 def say(text):
     return sys.stdout.write(text)
 
-with cell(env=(("OWN", "canary"),)) as neighbour:
+with execution(env=(("OWN", "canary"),)) as neighbour:
     neighbour.start()
-    with cell(setup=sys.argv[2], env=(("RUNNER", str(os.getpid())),)) as shard:
+    with execution(setup=sys.argv[2], env=(("RUNNER", str(os.getpid())),)) as shard:
         shard.start()
 """
 LOOKS = """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 
 
 def wheel(folder, name):
@@ -50,7 +50,7 @@ def test_what_the_set_up_installs_is_there_for_the_tests_and_not_for_the_runner(
     ],
 )
 def test_a_set_up_that_goes_wrong_is_a_fault(shard, options, cause, message):
-    with pytest.raises(CellFault, match=message) as raised:
+    with pytest.raises(ExecutionFault, match=message) as raised:
         shard.start({}, **options)
 
     assert raised.value.fault.cause == cause

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from stackland.destinations import parse_destination
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from tests.support.programs import require_program
 from tests.workers.runner.execution.test_setup import wheel
 
@@ -99,7 +99,9 @@ def test_the_hosts_loopback_is_out_of_reach_however_it_is_spelled(shard, serve):
 def test_a_set_up_that_fails_for_a_refusal_says_so(shard, serve):
     port = serve().server_port
 
-    with pytest.raises(CellFault, match=rf"may not reach 127.0.0.1:{port}.*STACKLAND_RUNNER_SETUP_HOSTS"):
+    with pytest.raises(
+        ExecutionFault, match=rf"may not reach 127.0.0.1:{port}.*STACKLAND_RUNNER_SETUP_HOSTS"
+    ):
         set_up(shard, f"curl -sSf --noproxy '' http://127.0.0.1:{port}/page")
 
 

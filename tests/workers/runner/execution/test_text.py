@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from stackland.core.logs import signature_of
-from stackland_workers.runner.execution import channel
 from stackland_workers.runner.execution.environment import FIXED
 from stackland_workers.runner.execution.failure_text import FailureText
+from stackland_workers.runner.execution.pytest_driver import channel
 from stackland_workers.runner.execution.text import Capture, Log
 
 RANK = """ProcessRaisedException:

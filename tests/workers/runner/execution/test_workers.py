@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from stackland_workers.runner.execution import CellFault
+from stackland_workers.runner.execution import ExecutionFault
 from tests.support.programs import require_program
 
 CONFTEST = """
@@ -179,7 +179,7 @@ def test_a_preload_that_the_change_broke_fails_the_files_that_need_it(shard):
 
 
 def test_an_interpreter_without_a_working_pytest_is_a_fault_of_the_set_up(shard):
-    with pytest.raises(CellFault, match="could not start pytest: ImportError: gone") as raised:
+    with pytest.raises(ExecutionFault, match="could not start pytest: ImportError: gone") as raised:
         shard.start({"pytest.py": "raise ImportError('gone')"})
 
     assert raised.value.fault.cause == "setup"

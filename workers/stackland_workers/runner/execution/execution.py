@@ -7,17 +7,16 @@ from typing import Self
 
 from stackland.core.config.suites import Suite
 from stackland.core.suites.protocol import Fault, Finding, Piece
+from stackland_workers.runner.execution.drivers import Driver, start_driver
 from stackland_workers.runner.execution.gpu_numbers import find_gpu_numbers
 from stackland_workers.runner.execution.launcher import Launcher
-from stackland_workers.runner.execution.pieces import Pieces
-from stackland_workers.runner.execution.place import CellFault, Place, Stopped
+from stackland_workers.runner.execution.place import ExecutionFault, Place, Stopped
 from stackland_workers.runner.execution.setup import run_setup
-from stackland_workers.runner.execution.supervisor import Supervisor
 from stackland_workers.runner.execution.text import Log
 
 
-class Cell:
-    """A context manager. On exit no process of the shard is alive, or `CellFault` says so.
+class Execution:
+    """A context manager. On exit no process of the shard is alive, or `ExecutionFault` says so.
 
     `write_log` takes whole lines, and returns the number of the first. `note` hears how each of pytest's
     sessions ended, which can be on exit.
@@ -37,21 +36,21 @@ class Cell:
         self._stopped = threading.Event()
         self._cleanup = contextlib.ExitStack()
         self._launcher: Launcher | None = None
-        self._pieces: Pieces | None = None
+        self._driver: Driver | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         is_orderly = error_type is None and not self._stopped.is_set()
-        with self._cleanup, contextlib.suppress(Stopped, CellFault):
-            if self._pieces is not None and is_orderly:
-                self._pieces.retire()  # so that the session's fixtures are torn down
+        with self._cleanup, contextlib.suppress(Stopped, ExecutionFault):
+            if self._driver is not None and is_orderly:
+                self._driver.retire()  # so that the session's fixtures are torn down
         if is_orderly and self._launcher is not None:
             self._launcher.meter.check()
 
     def start(self) -> None:
-        """Runs the set-up command, then starts the interpreter. Raises `CellFault` or `Stopped`."""
+        """Runs the set-up command, then starts the driver. Raises `ExecutionFault` or `Stopped`."""
         with self._ending_on_error():
             launcher = self._launcher = Launcher(self._suite, self._place, self._stopped)
             self._cleanup.callback(launcher.close)
@@ -59,21 +58,17 @@ class Cell:
                 launcher.gpus = find_gpu_numbers(launcher)
             if self._suite.build.setup:
                 run_setup(launcher, self._log)
-            supervisor = Supervisor(launcher, self._log)
-            self._cleanup.callback(supervisor.close)
-            supervisor.start()
-            self._pieces = Pieces(supervisor, self._note)
-            self._cleanup.callback(self._pieces.close)
+            self._driver = self._cleanup.enter_context(start_driver(launcher, self._log, self._note))
 
     def perform(self, piece: Piece) -> Iterator[Finding]:
-        """Yields findings as they happen. Raises `CellFault` or `Stopped`."""
+        """Yields findings as they happen. Raises `ExecutionFault` or `Stopped`."""
         if self._stopped.is_set():
             raise Stopped
         assert self._launcher is not None, "start() comes first"
-        assert self._pieces is not None, "start() has failed"
+        assert self._driver is not None, "start() has failed"
         with self._ending_on_error():
             self._launcher.check()
-            yield from self._pieces.perform(piece)
+            yield from self._driver.perform(piece)
 
     def stop(self) -> None:
         """Kills everything at once, from any thread."""
@@ -85,9 +80,9 @@ class Cell:
     def _ending_on_error(self) -> Iterator[None]:
         try:
             yield
-        except CellFault:
+        except ExecutionFault:
             self.stop()
             raise
         except OSError as error:  # such as a full disk, or too many open files
             self.stop()
-            raise CellFault(Fault("runner", f"the runner could not go on: {error}")) from error
+            raise ExecutionFault(Fault("runner", f"the runner could not go on: {error}")) from error

@@ -11,11 +11,13 @@ from pathlib import Path
 from stackland.core.suites.protocol import Fault
 from stackland_workers.runner.execution import bubblewrap, text
 from stackland_workers.runner.execution.launcher import Launcher
-from stackland_workers.runner.execution.place import CellFault, Place
+from stackland_workers.runner.execution.place import ExecutionFault, Place
 
 _PROBE = Path(__file__).parents[1] / "gpus" / "cuda_probe.py"
 _SECONDS = 120
-_MASKED_PROC = "Its /proc is not its own, since parts of the runner's are masked: see docs/isolation.md."
+_MASKED_PROC = (
+    "Its /proc is not its own, since parts of the runner's are masked: see docs/reference/isolation.md."
+)
 
 
 def find_gpu_numbers(launcher: Launcher) -> tuple[int, ...]:
@@ -25,7 +27,7 @@ def find_gpu_numbers(launcher: Launcher) -> tuple[int, ...]:
         return _by_bus_order(place)
     for device in place.devices:
         if device.uuid not in listed:
-            raise CellFault(Fault("runner", f"CUDA does not find {device.uuid} in the shard"))
+            raise ExecutionFault(Fault("runner", f"CUDA does not find {device.uuid} in the shard"))
     return tuple(listed.index(device.uuid) for device in place.devices)
 
 
@@ -39,11 +41,13 @@ def _ask_cuda(launcher: Launcher) -> list[str] | None:
     status, said = tree.status, (output + text.read(tree.output)).decode(errors="replace").strip()
     launcher.check()
     if tree.failed_to_start():
-        raise CellFault(Fault("runner", f"isolation failed: {said}"))
+        raise ExecutionFault(Fault("runner", f"isolation failed: {said}"))
     launcher.end()
     if status != 0:
         hint = f". {_MASKED_PROC}" if launcher.bwrap and bubblewrap.is_proc_masked(launcher.bwrap) else ""
-        raise CellFault(Fault("runner", f"CUDA does not start in the shard: {said or 'no answer'}{hint}"))
+        raise ExecutionFault(
+            Fault("runner", f"CUDA does not start in the shard: {said or 'no answer'}{hint}")
+        )
     listing = re.search(r"^GPUs:(.*)$", said, re.MULTILINE)
     return listing[1].split() if listing else None
 

@@ -19,7 +19,7 @@ from stackland_workers.runner.execution import bubblewrap
 from stackland_workers.runner.execution.environment import FIXED, USER, on_host, variables
 from stackland_workers.runner.execution.interpreter import describe, make_layer, resolve_python
 from stackland_workers.runner.execution.limits.meter import Meter
-from stackland_workers.runner.execution.place import CellFault, Place, Stopped
+from stackland_workers.runner.execution.place import ExecutionFault, Place, Stopped
 from stackland_workers.runner.execution.tree import Tree
 
 _REAPER = Path(__file__).with_name("reaper.py")
@@ -38,7 +38,7 @@ class Launcher:
         self.gpus: tuple[int, ...] = ()  # by CUDA's numbers
         self.bwrap = shutil.which("bwrap") if place.isolated else None
         if place.isolated and self.bwrap is None:
-            raise CellFault(Fault("runner", "bubblewrap is not installed"))
+            raise ExecutionFault(Fault("runner", "bubblewrap is not installed"))
 
         self.host = on_host(place)
         self.view = FIXED if place.isolated else self.host
@@ -76,7 +76,7 @@ class Launcher:
         self.meter.check()
         if self.is_late:
             minutes = self.suite.scheduling.timeout_minutes
-            raise CellFault(Fault("limit", f"the shard ran for over {minutes:g} minutes"))
+            raise ExecutionFault(Fault("limit", f"the shard ran for over {minutes:g} minutes"))
 
     def launch(self, command: list[str], fds: tuple[int, ...] = (), network: bool = False) -> Tree:
         environment = variables(self.suite, self.place, self._interpreter, self.view, self.gpus, network)
@@ -100,7 +100,9 @@ class Launcher:
                 else:
                     self._tree = self._under_reaper(command, environment, fds)
             except OSError as error:
-                raise CellFault(Fault("runner", f"the runner could not start a process: {error}")) from error
+                raise ExecutionFault(
+                    Fault("runner", f"the runner could not start a process: {error}")
+                ) from error
             return self._tree
 
     def _under_bubblewrap(
@@ -112,7 +114,7 @@ class Launcher:
         for name, value in environment.items():
             options += ["--setenv", name, value]
         if any("\0" in option for option in options):  # it would start another option
-            raise CellFault(Fault("setup", "the suite's environment holds a NUL character"))
+            raise ExecutionFault(Fault("setup", "the suite's environment holds a NUL character"))
         # The shard can read bubblewrap's own command line and environment in /proc/1, and a variable
         # such as LD_PRELOAD must not apply to bubblewrap. So the options go in a file.
         with tempfile.TemporaryFile(dir=self.host.home.parent) as file, contextlib.ExitStack() as stack:
@@ -164,7 +166,9 @@ class Launcher:
         with self._lock:
             tree, self._tree = self._tree, None
         if tree is not None and not tree.close():
-            raise CellFault(Fault("runner", "a process of the shard cannot be killed; a driver may be stuck"))
+            raise ExecutionFault(
+                Fault("runner", "a process of the shard cannot be killed; a driver may be stuck")
+            )
 
     def close(self) -> None:
         try:

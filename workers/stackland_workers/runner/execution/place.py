@@ -40,7 +40,7 @@ class Place:
     listed: tuple[Destination, ...] = ()  # what its set-up may reach besides public addresses
 
 
-class CellFault(Exception):
+class ExecutionFault(Exception):
     """The shard cannot go on."""
 
     def __init__(self, fault: Fault) -> None:
@@ -49,4 +49,4 @@ class CellFault(Exception):
 
 
 class Stopped(Exception):
-    """`Cell.stop` was called."""
+    """`Execution.stop` was called."""

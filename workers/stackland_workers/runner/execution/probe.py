@@ -11,7 +11,7 @@ from pathlib import Path
 from stackland.core.config.suites import Build, Suite
 from stackland_workers.runner.execution.launcher import Launcher
 from stackland_workers.runner.execution.limits.budget import Budget, Tenant
-from stackland_workers.runner.execution.place import CellFault, Limits, Place
+from stackland_workers.runner.execution.place import ExecutionFault, Limits, Place
 from stackland_workers.runner.execution.setup import run_setup
 from stackland_workers.runner.execution.text import Log
 
@@ -55,7 +55,7 @@ def probe_isolation() -> Isolation:
                 run_setup(launcher, Log(lambda _: 1, 2**20))
             finally:
                 launcher.close()
-        except (CellFault, OSError) as error:
+        except (ExecutionFault, OSError) as error:
             return diagnose(str(error).removeprefix("isolation failed: "))
     return Isolation(True)
 

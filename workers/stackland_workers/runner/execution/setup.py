@@ -8,7 +8,7 @@ from stackland.core.suites.protocol import Fault
 from stackland_workers.runner.execution import text
 from stackland_workers.runner.execution.launcher import Launcher
 from stackland_workers.runner.execution.network.proxy import Proxy
-from stackland_workers.runner.execution.place import CellFault
+from stackland_workers.runner.execution.place import ExecutionFault
 from stackland_workers.runner.execution.tree import Tree
 
 
@@ -22,10 +22,10 @@ def run_setup(launcher: Launcher, log: text.Log) -> None:
     with closing(Proxy(launcher.place.listed)) as proxy:
         try:
             _run(launcher, log, proxy.wrap(command, launcher.python), (proxy.other_end.fileno(),))
-        except CellFault as error:
+        except ExecutionFault as error:
             if error.fault.cause != "setup" or not proxy.problems:
                 raise
-            raise CellFault(Fault("setup", f"{error} ({proxy.problems[-1]})")) from error
+            raise ExecutionFault(Fault("setup", f"{error} ({proxy.problems[-1]})")) from error
         finally:
             for problem in proxy.problems:
                 log.say(problem)
@@ -59,16 +59,16 @@ def _wait(launcher: Launcher, tree: Tree, output: text.Capture, deadline: float)
                 launcher.meter.check_failure(output.text if status else "")
             launcher.check()
             if tree.passed_limit:
-                raise CellFault(Fault("limit", f"the set-up used over {tree.passed_limit}"))
+                raise ExecutionFault(Fault("limit", f"the set-up used over {tree.passed_limit}"))
             if output.size > limits.output_mb * 2**20:
-                raise CellFault(Fault("limit", f"the set-up printed over {limits.output_mb} MB"))
+                raise ExecutionFault(Fault("limit", f"the set-up printed over {limits.output_mb} MB"))
             if status is None and time.monotonic() > deadline:
                 minutes = launcher.suite.build.setup_timeout_minutes
-                raise CellFault(Fault("setup", f"the set-up ran for over {minutes:g} minutes"))
+                raise ExecutionFault(Fault("setup", f"the set-up ran for over {minutes:g} minutes"))
             if readable and not data:
                 time.sleep(0.005)  # the pipe has closed, and the status is about to follow
     if tree.failed_to_start():
-        raise CellFault(Fault("runner", f"isolation failed: {output.last_line}"))
+        raise ExecutionFault(Fault("runner", f"isolation failed: {output.last_line}"))
     if status != 0:
         ending = f": {output.last_line}" if output.last_line else ""
-        raise CellFault(Fault("setup", f"the set-up exited with status {status}{ending}"))
+        raise ExecutionFault(Fault("setup", f"the set-up exited with status {status}{ending}"))

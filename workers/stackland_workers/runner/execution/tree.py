@@ -58,7 +58,9 @@ class Tree:
         self.passed_limit = ""  # such as `200 MB of memory`
 
         spawned: Future[subprocess.Popen[bytes]] = Future()
-        self._watcher = threading.Thread(target=self._live, args=(spawn, spawned), name="cell", daemon=True)
+        self._watcher = threading.Thread(
+            target=self._live, args=(spawn, spawned), name="execution", daemon=True
+        )
         self._watcher.start()
         self._process = spawned.result()
         assert self._process.stdout is not None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from stackland.core.suites.protocol import Fault, Gpu
 from stackland.settings import SettingsError
-from stackland_workers.runner.execution import CellFault, Device
+from stackland_workers.runner.execution import Device, ExecutionFault
 from stackland_workers.runner.gpus import driver, nvidia
 
 log = logging.getLogger(__name__)
@@ -109,8 +109,8 @@ def _each(probe: Callable[[int], None], indices: Collection[int]) -> None:
         thread.join()
 
 
-def _refusal(message: str) -> CellFault:
-    return CellFault(Fault("runner", message))
+def _refusal(message: str) -> ExecutionFault:
+    return ExecutionFault(Fault("runner", message))
 
 
 def _choose(only: Sequence[int] | None) -> list[nvidia.Reading]:

@@ -16,7 +16,7 @@ import psutil
 from stackland.core.suites.protocol import Fault
 from stackland_workers.runner.execution.limits import capacity, usage
 from stackland_workers.runner.execution.limits.budget import MB
-from stackland_workers.runner.execution.place import CellFault, Place
+from stackland_workers.runner.execution.place import ExecutionFault, Place
 
 SAMPLE_SECONDS = 0.2
 _REST_PER_WALK = 50  # so that walking a large checkout takes a fiftieth of a core
@@ -49,7 +49,7 @@ class Meter:
         self._next_walk = 0.0
         self._free_at_walk = 0
         self._closing = threading.Event()
-        self._watcher = threading.Thread(target=self._watch_disk, name="cell-disk", daemon=True)
+        self._watcher = threading.Thread(target=self._watch_disk, name="execution-disk", daemon=True)
         self._at_start = self._walk()
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class Meter:
 
     def check(self) -> None:
         if self.fault:
-            raise CellFault(self.fault)
+            raise ExecutionFault(self.fault)
 
     def bind(self, pid: int) -> None:
         """Sets the kernel's bounds on bubblewrap's first process, before that starts any other.

@@ -58,7 +58,7 @@ class Proxy:
         self._link, self.other_end = socket.socketpair()
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
-        self._thread = threading.Thread(target=self._live, name="cell-proxy", daemon=True)
+        self._thread = threading.Thread(target=self._live, name="execution-proxy", daemon=True)
         self._thread.start()
 
     def wrap(self, command: list[str], python: Path) -> list[str]:

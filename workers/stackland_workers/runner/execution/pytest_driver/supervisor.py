@@ -7,13 +7,21 @@ import selectors
 import socket
 import time
 
+from stackland.core.config.suites import Pytest
 from stackland.core.suites.protocol import Fault, Outcome
-from stackland_workers.runner.execution import stacks, text
-from stackland_workers.runner.execution.channel import Channel, Garbled, Message, string, strings
+from stackland_workers.runner.execution import text
 from stackland_workers.runner.execution.failure_text import FailureText, fatal_stack
 from stackland_workers.runner.execution.inside.wire import Options
 from stackland_workers.runner.execution.launcher import Launcher
-from stackland_workers.runner.execution.place import CellFault
+from stackland_workers.runner.execution.place import ExecutionFault
+from stackland_workers.runner.execution.pytest_driver import stacks
+from stackland_workers.runner.execution.pytest_driver.channel import (
+    Channel,
+    Garbled,
+    Message,
+    string,
+    strings,
+)
 from stackland_workers.runner.execution.tree import Tree
 
 _MIN_PRELOAD_SECONDS = 300
@@ -34,15 +42,15 @@ class Died(Exception):
 
 
 class Supervisor:
-    def __init__(self, launcher: Launcher, log: text.Log) -> None:
-        suite = launcher.suite
+    def __init__(self, config: Pytest, launcher: Launcher, log: text.Log) -> None:
+        self.config = config
         self.launcher = launcher
         self.log = log
         self.failure_text = FailureText(launcher.view, launcher.host)
         self._options = Options(
-            tests=list(suite.driver.tests),
-            pytest_args=list(suite.driver.pytest_args),
-            preload=None if suite.driver.preload is None else list(suite.driver.preload),
+            tests=list(config.tests),
+            pytest_args=list(config.pytest_args),
+            preload=None if config.preload is None else list(config.preload),
             isolated=launcher.place.isolated,
             fork=True,
         )
@@ -62,7 +70,7 @@ class Supervisor:
             script = str(launcher.view.inside / "main.py")
             arguments = ["supervisor", str(theirs.fileno()), json.dumps(self._options)]
             self.tree = launcher.launch([str(launcher.python), script, *arguments], fds=(theirs.fileno(),))
-        seconds, names = max(launcher.suite.driver.test_timeout_seconds, _MIN_PRELOAD_SECONDS), ""
+        seconds, names = max(self.config.test_timeout_seconds, _MIN_PRELOAD_SECONDS), ""
         try:
             message = self.wait(control, output, began, seconds, "the interpreter")
             if message.get("event") == "unusable":
@@ -91,13 +99,13 @@ class Supervisor:
         if output.size:
             self.log.say(stacks.without_noise(output.text))
         if self.tree.passed_limit:
-            raise CellFault(Fault("limit", f"the interpreter could not start: {death}"))
+            raise ExecutionFault(Fault("limit", f"the interpreter could not start: {death}"))
         if self.tree.failed_to_start():
-            raise CellFault(Fault("runner", f"isolation failed: {output.last_line}"))
+            raise ExecutionFault(Fault("runner", f"isolation failed: {output.last_line}"))
         why = self.failure_text.of([output.last_line or str(death)])
         if not names or self._options["preload"] == []:
             python = self.launcher.suite.environment.python or "the runner's interpreter"
-            raise CellFault(Fault("setup", f"{python} could not start pytest: {why}"))
+            raise ExecutionFault(Fault("setup", f"{python} could not start pytest: {why}"))
         # If the change broke that import, the tests that need it will say so, each for itself.
         self.log.say(f"Could not preload {names}, so going on without: {why}")
         self._options["preload"] = []

@@ -1,9 +1,11 @@
 """Does pieces of work: chooses the worker for each file, and accounts for every test."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby, takewhile
 
+from stackland.core.config.suites import Pytest
 from stackland.core.suites.protocol import (
     MOST_BEFORE,
     Collected,
@@ -17,23 +19,35 @@ from stackland.core.suites.protocol import (
     result_of,
 )
 from stackland.core.suites.selection import matches
-from stackland_workers.runner.execution.supervisor import Supervisor
-from stackland_workers.runner.execution.worker import Worker
+from stackland_workers.runner.execution.launcher import Launcher
+from stackland_workers.runner.execution.pytest_driver.supervisor import Supervisor
+from stackland_workers.runner.execution.pytest_driver.worker import Worker
+from stackland_workers.runner.execution.text import Log
 
 # What sets a worker apart: the piece that it is fresh for, and the file that it is alone with.
 Purpose = tuple[int | None, str | None]
 _SHARED: Purpose = (None, None)
 
 
-class Pieces:
+@contextmanager
+def start_pytest(
+    config: Pytest, launcher: Launcher, log: Log, note: Callable[[Finding], None]
+) -> Iterator["PytestDriver"]:
+    with closing(Supervisor(config, launcher, log)) as supervisor:
+        supervisor.start()
+        with closing(PytestDriver(supervisor, note)) as driver:
+            yield driver
+
+
+class PytestDriver:
     """One worker lives at a time, since an idle one would still hold its GPU memory and its ports."""
 
-    def __init__(self, supervisor: Supervisor, note: Callable[[Finding], None] = lambda _: None) -> None:
+    def __init__(self, supervisor: Supervisor, note: Callable[[Finding], None]) -> None:
         """`note` hears of each session's end."""
         self._note = note
         self._supervisor = supervisor
         self._log = supervisor.log
-        self._alone = supervisor.launcher.suite.driver.alone
+        self._alone = supervisor.config.alone
         self._worker: Worker | None = None
         self._unstartable: Worker | None = None
         self._is_midway = False

@@ -17,7 +17,8 @@ _MAX_PROCESSES = 17  # a worker and sixteen ranks
 _MAX_TEXT = 9_500
 _HELPERS = ("multiprocessing.resource_tracker", "_inductor/compile_worker", "torch_shm_manager")
 _NOISE = re.compile(
-    r'^(?:  File "[^"\n]*/(?:_pytest|pluggy|(?:cell|stackland)/inside)/[^\n]*|Extension modules: [^\n]*)\n?',
+    r'^(?:  File "[^"\n]*/(?:_pytest|pluggy|(?:execution|stackland)/inside)/[^\n]*'
+    r"|Extension modules: [^\n]*)\n?",
     re.MULTILINE,
 )
 _LIBRARIES = re.compile(r'File "[^"\n]*/lib(?:64)?/python3\.\d+t?/(?:(?:site|dist)-packages/)?')

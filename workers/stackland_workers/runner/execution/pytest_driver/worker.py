@@ -7,10 +7,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from stackland.core.suites.protocol import MOST_BEFORE, SESSION_END, Collected, Outcome, TestResult
-from stackland_workers.runner.execution import stacks, text
-from stackland_workers.runner.execution.channel import Garbled, Message, is_name, is_path, string, strings
-from stackland_workers.runner.execution.statements import Statements, Traces
-from stackland_workers.runner.execution.supervisor import Died, Supervisor
+from stackland_workers.runner.execution import text
+from stackland_workers.runner.execution.pytest_driver import stacks
+from stackland_workers.runner.execution.pytest_driver.channel import (
+    Garbled,
+    Message,
+    is_name,
+    is_path,
+    string,
+    strings,
+)
+from stackland_workers.runner.execution.pytest_driver.statements import Statements, Traces
+from stackland_workers.runner.execution.pytest_driver.supervisor import Died, Supervisor
 
 # A suite of quick tests may still have slow imports.
 MIN_IMPORT_SECONDS = 30
@@ -57,8 +65,7 @@ class Worker:
         self.collected: dict[str, Collected] = {}
         self.failure: TestResult | None = None  # of its start, or of finding the files
         self._supervisor = supervisor
-        self._suite = supervisor.launcher.suite
-        self._timeout = self._suite.driver.test_timeout_seconds
+        self._timeout = supervisor.config.test_timeout_seconds
         self._channel = supervisor.fork()
         self._is_serving = False
         self._echoes = False
@@ -73,7 +80,7 @@ class Worker:
         if self.is_spent:
             self._is_serving, step.names = False, ()
         # A usage error reaches only the output.
-        if self.is_spent and all(failure.name in self._suite.driver.tests for failure in step.failures):
+        if self.is_spent and all(failure.name in self._supervisor.config.tests for failure in step.failures):
             errors = [line for line in step.output.text.split("\n") if "error:" in line.lower()]
             why = errors[-1] if errors else step.output.last_line
             step.failures.append(_Failure(f"pytest could not start: {why.removeprefix('__main__.py: ')}"))
