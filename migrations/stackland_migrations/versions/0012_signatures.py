@@ -8,8 +8,8 @@ import re
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0011"
-down_revision = "0010"
+revision = "0012"
+down_revision = "0011"
 
 # What the changed rules look for, and the digest behind which a long signature hides its end.
 _AFFECTED = re.compile(
