@@ -83,7 +83,3 @@ def mark_processed(tx: Tx, guids: Sequence[str], error: str | None = None) -> No
 
 def last_received(tx: Tx) -> datetime | None:
     return tx.run(sa.select(deliveries.c.received_at).order_by(deliveries.c.id.desc()).limit(1)).scalar()
-
-
-def backlog(tx: Tx) -> int:
-    return int(tx.run(sa.select(sa.func.count()).where(deliveries.c.processed_at.is_(None))).scalar_one())
