@@ -13,6 +13,7 @@ import typer
 
 from stackland.cli import classify as classify_cli
 from stackland.cli import config as config_cli
+from stackland.cli.init import command as init_cli
 from stackland.cli.setup import command as setup_cli
 from stackland_workers.runner import command as runner_cli
 from stackland_workers.suites import token_command
@@ -23,6 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("init")(init_cli.init)
 app.command("check-config")(config_cli.check_config)
 app.command("schema")(config_cli.schema)
 app.command("rules")(config_cli.rules)

@@ -22,8 +22,7 @@ def check_config(
     """Validate a checkout's config files and its CODEOWNERS."""
     from stackland.core.config import load_config
 
-    if not directory.is_dir():
-        _fail(f"{directory}: {'not a folder' if directory.exists() else 'no such folder'}")
+    require_folder(directory)
     folder = directory / ".github" if (directory / ".github").is_dir() else directory
 
     def on_disk(path: str) -> Path:
@@ -42,30 +41,30 @@ def check_config(
     _list_reports(located(config.problems), located(config.ignored), located(config.notes))
     owners = _check_codeowners(directory)
     if config.problems:
-        _fail(f"{_count(len(config.problems), 'problem')}. Nothing merges until the config is valid.")
+        fail(f"{_count(len(config.problems), 'problem')}. Nothing merges until the config is valid.")
     if owners and owners.problems:
-        _fail("Until CODEOWNERS can be read, nothing merges into a branch that requires an owner's review.")
+        fail("Until CODEOWNERS can be read, nothing merges into a branch that requires an owner's review.")
     if owners:
-        _say(
+        say(
             "The bot skips each line of CODEOWNERS that is not valid."
             if owners.ignored
             else f"OK: {owners.file}"
         )
     if not config.files:
-        _say(f"No config files in {folder}, such as merge_rules.yaml or stackland.yml. The defaults apply.")
+        say(f"No config files in {folder}, such as merge_rules.yaml or stackland.yml. The defaults apply.")
         return
     faulty = {problem.file for problem in config.ignored}
     if sound := [on_disk(path).name for path in config.files if path not in faulty]:
-        _say(f"OK: {', '.join(sound)}")
+        say(f"OK: {', '.join(sound)}")
     if faulty:
         names = ", ".join(sorted(on_disk(path).name for path in faulty))
-        _say(f"What is ignored in {names} gates nothing, so it blocks no merge.")
+        say(f"What is ignored in {names} gates nothing, so it blocks no merge.")
     if config.rules is None:
-        _say("There is no merge_rules.yaml, so the trunk's branch protection applies.")
+        say("There is no merge_rules.yaml, so the trunk's branch protection applies.")
     else:
-        _say(f"{_count(len(config.rules), 'merge rule')}.")
+        say(f"{_count(len(config.rules), 'merge rule')}.")
     if not config.merging_enabled:
-        _say("Merging is turned off by `mergebot: false`.")
+        say("Merging is turned off by `mergebot: false`.")
 
 
 def _check_codeowners(directory: Path) -> "Reader | None":
@@ -82,14 +81,14 @@ def _check_codeowners(directory: Path) -> "Reader | None":
         reader.problem(None, f"the file cannot be read: {error.strerror}")
     _list_reports(reader.problems, reader.ignored, reader.notes)
     for other in found[1:]:
-        _say(f"{other}: note: this file is ignored; only {found[0]} is read")
+        say(f"{other}: note: this file is ignored; only {found[0]} is read")
     return reader
 
 
 def _list_reports(problems: "list[Problem]", ignored: "list[Problem]", notes: "list[Problem]") -> None:
     for prefix, reports in (("", problems), ("ignored: ", ignored), ("note: ", notes)):
         for report in reports:
-            _say(str(replace(report, message=prefix + report.message)))
+            say(str(replace(report, message=prefix + report.message)))
 
 
 def schema() -> None:
@@ -113,20 +112,20 @@ def rules(
     try:
         data = _read(file)
     except OSError as error:
-        _fail(f"{file}: {error.strerror}")
+        fail(f"{file}: {error.strerror}")
     every_rule, problems = parse_rules(str(file), data)
     if problems:
-        _fail(*map(str, problems))
+        fail(*map(str, problems))
     changed = [path.removeprefix("./") for path in paths or ()]
     covering = covering_rules(every_rule, changed)
     if json:
-        _say(dumps([asdict(rule) for rule in covering], indent=2))
+        say(dumps([asdict(rule) for rule in covering], indent=2))
     elif covering:
-        _say("\n\n".join(map(_describe, covering)))
+        say("\n\n".join(map(_describe, covering)))
     else:
         nearest = min(every_rule, key=lambda rule: len(rule.uncovered(changed)))
-        _say(f"No rule covers all of these paths. The nearest, {nearest.name}, leaves out:")
-        _say("\n".join(f"  {path}" for path in nearest.uncovered(changed)))
+        say(f"No rule covers all of these paths. The nearest, {nearest.name}, leaves out:")
+        say("\n".join(f"  {path}" for path in nearest.uncovered(changed)))
 
 
 def _describe(rule: "MergeRule") -> str:
@@ -152,11 +151,16 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _say(text: str) -> None:
+def require_folder(directory: Path) -> None:
+    if not directory.is_dir():
+        fail(f"{directory}: {'not a folder' if directory.exists() else 'no such folder'}")
+
+
+def say(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _fail(*lines: str) -> NoReturn:
+def fail(*lines: str) -> NoReturn:
     typer.echo("\n".join(lines), err=True)
     raise typer.Exit(1)

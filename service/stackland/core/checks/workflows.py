@@ -56,6 +56,17 @@ def explain_silence(workflows: Mapping[str, bytes], base_branch: str, paths: Seq
     return Silence(tuple(filters), tuple(would_run))
 
 
+def runs_on_every_change(data: bytes) -> bool:
+    """Whether a workflow runs on each push to a pull request, whatever files that changes."""
+    for trigger in _triggers(data, ("pull_request",)):
+        types = texts_of(trigger.get("types"))
+        if not (trigger.get("paths") or trigger.get("paths-ignore")) and (
+            not types or "synchronize" in types
+        ):
+            return True
+    return False
+
+
 def started_by_tag(workflows: Mapping[str, bytes], tag: str) -> tuple[str, ...]:
     """The names of the workflows whose `on.push.tags` names this tag."""
     named = ((file, *_tag_trigger(data)) for file, data in sorted(workflows.items()))

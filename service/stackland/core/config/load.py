@@ -19,7 +19,7 @@ PROBOT_FILE = ".github/pytorch-probot.yml"
 LABELER_FILE = ".github/labeler.yml"
 LABEL_TO_LABEL_FILE = ".github/label_to_label.yml"
 
-_NEAR_MISSES = {
+NEAR_MISSES = {
     RULES_FILE: (".github/merge_rules.yml", ".github/merge-rules.yaml", ".github/merge-rules.yml"),
     BOT_FILE: (".github/stackland.yaml", ".github/.stackland.yml"),
     PROBOT_FILE: (".github/pytorch-probot.yaml", ".github/pytorch_probot.yml", ".github/pytorch_probot.yaml"),
@@ -28,7 +28,7 @@ _NEAR_MISSES = {
 }
 
 # Every path that is read, apart from label files that pytorch-probot.yml names.
-CONFIG_FILES = (*_NEAR_MISSES, *(path for paths in _NEAR_MISSES.values() for path in paths))
+CONFIG_FILES = (*NEAR_MISSES, *(path for paths in NEAR_MISSES.values() for path in paths))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +111,7 @@ class _Loader:
 
     def _near_miss(self, path: str, gates: Callable[[bytes], bool], has_proper_file: bool) -> bytes | None:
         found = None
-        for other in _NEAR_MISSES.get(path, ()):
+        for other in NEAR_MISSES.get(path, ()):
             reader = self._reader(other)
             if (data := self._fetch(reader)) is None:
                 continue

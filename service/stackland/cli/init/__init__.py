@@ -1,0 +1,1 @@
+"""`stackland init`, which writes a first `stackland.yml` from what a checkout holds."""
