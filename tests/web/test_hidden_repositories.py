@@ -1,5 +1,10 @@
 """A repository that GitHub calls public, but does not show to everyone."""
 
+import pytest
+
+from stackland.store.db.database import Job, JobKind
+from stackland.store.jobs import jobs
+from stackland.store.repos import repos
 from tests.support.visitors import visitor
 
 
@@ -31,3 +36,37 @@ def test_a_poll_shows_nothing_that_came_after_the_repository_turned_private(worl
     world.advance(minutes=1)
 
     assert visitor(world).status(world.repo) == 404
+
+
+def rename_a_pull(world, pull):
+    pull.edit(title="The secret")
+
+
+def push_to_the_trunk(world, _):
+    world.push_to_main({"secret.py": "1\n"}, "The secret")
+
+
+def announce_an_outage(world, _):
+    world.api("admin").post("issues", title="The secret", labels=["ci: sev"])
+
+
+@pytest.mark.parametrize(
+    ("act", "kind"),
+    [
+        (rename_a_pull, JobKind.RESYNC),
+        (push_to_the_trunk, JobKind.TRUNK),
+        (announce_an_outage, JobKind.CI_ISSUES),
+    ],
+)
+def test_whatever_job_learns_something_after_a_lost_webhook_hides_the_repository(world, act, kind):
+    pull, stranger = world.waiting_pull(), visitor(world)
+    assert stranger.status(world.repo) == 200
+    world.sandbox.webhooks.drop()
+    world.api("admin").patch("", private=True)
+    act(world, pull)
+
+    with world.runtime.database.write() as tx:
+        jobs.schedule(tx, Job(kind, repos.active(tx)[0].id))
+    world.settle()
+
+    assert stranger.status(world.repo) == 404

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from stackland.core.repos.commits import Person
 from stackland.github.app import GitHubApp
 from stackland.github.errors import Unavailable
+from stackland.github.repository import RepoClient
 from stackland.settings import Settings
 from stackland.store.commands import dry_runs
 from stackland.store.db.database import Database, Job, JobKind, Tx
@@ -101,6 +102,17 @@ class JobContext:
     def require_compared(self, repo_id: int, number: int) -> None:
         if (repo_id, number) in self.uncompared:
             raise Unavailable(f"the bot's own replies on #{number} could not be read since it started")
+
+    def is_from_before_start(self, commanded_at: datetime) -> bool:
+        """Such a merge may have landed, in a push whose record a restore has lost."""
+        return commanded_at < self.runtime.started_at.replace(microsecond=0)
+
+    def client(self, repo: StoredRepo) -> RepoClient:
+        def hide() -> None:
+            with self.write() as tx:
+                repos.update(tx, repo.id, private=True)
+
+        return RepoClient(self.runtime.github.session(repo.installation_id), repo, hide)
 
     def renew(self, tx: Tx) -> None:
         """Nobody can take the job over for a whole lease from now."""

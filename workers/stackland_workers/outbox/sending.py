@@ -69,7 +69,7 @@ def send_writes(job: JobContext) -> datetime | None:
 
 def _attempt(job: JobContext, repo: StoredRepo, attempt: Attempt, renewed_at: datetime) -> datetime | None:
     """Returns the end of a rate limit, if it met one."""
-    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
+    github = job.client(repo)
 
     def hold_on() -> None:
         """GitHub cannot check a lease, so this is the last thing before a write."""

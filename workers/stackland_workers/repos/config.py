@@ -6,6 +6,7 @@ from functools import partial
 from stackland.core.config import Config, load_config
 from stackland.core.config.features import features_of
 from stackland.git.mirror import Mirror
+from stackland.github.visibility import Visibility
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates
 from stackland.store.repos import repos
@@ -34,6 +35,7 @@ class RepoConfig:
     db: RepoDatabase
     git: RepoGit
     names: FormerNames
+    visibility: Visibility
 
     def current(self) -> Config:
         """As of the last push that the bot heard of, which is enough for anything but a landing."""
@@ -41,7 +43,7 @@ class RepoConfig:
         tip = repo.trunk_tip
         stale = repo.config_stale or tip is None or not mirror.objects.has_commit(tip)
         if stale and (tip := self.refresh()):
-            TrunkHistory(self.db, mirror, self.names, self.db.repo.default_branch).index_up_to(tip)
+            TrunkHistory(self.db, mirror, self.names, self.visibility, repo.default_branch).index_up_to(tip)
         return config_at(mirror, tip) if tip else Config()
 
     def refresh(self) -> str | None:
@@ -49,6 +51,8 @@ class RepoConfig:
         repo = self.db.repo
         ref = branch_ref(repo.default_branch)
         tip = self.git.fetch([ref]).get(ref)
+        if tip != repo.trunk_tip:
+            self.visibility.check()
         config = config_at(self.git.mirror, tip) if tip else Config()
         # The bot has to answer to its old names in order to say that the config is broken.
         kept = repo.bot_names if config.problems else None

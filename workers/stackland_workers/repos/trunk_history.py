@@ -16,6 +16,7 @@ from stackland.core.stacks.landed_stacks import dependencies
 from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland.git.undoing import find_commit, takes_back, undoing_commit
+from stackland.github.visibility import Visibility
 from stackland.store.repos.trunk import TrunkIndex
 from stackland_workers.repos.former_names import FormerNames
 from stackland_workers.repos.transaction import RepoDatabase
@@ -29,6 +30,7 @@ class TrunkHistory:
     db: RepoDatabase
     mirror: Mirror
     names: FormerNames
+    visibility: Visibility
     branch: str
 
     @cached_property
@@ -47,6 +49,8 @@ class TrunkHistory:
         if not is_verified:
             self._verify_stored_rows()
         new, parent, position = self._unindexed(tip)
+        if new:
+            self.visibility.check()
         new.reverse()
         for start in range(0, len(new), _BATCH):
             shas = new[start : start + _BATCH]

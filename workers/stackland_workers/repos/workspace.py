@@ -42,14 +42,14 @@ class Workspace:
         return self.job.settings
 
     def history(self, branch: str) -> TrunkHistory:
-        return TrunkHistory(self.db, self.mirror, self.names, branch)
+        return TrunkHistory(self.db, self.mirror, self.names, self.github.visibility, branch)
 
 
 @contextmanager
 def open_workspace(job: JobContext, repo: StoredRepo) -> Iterator[Workspace]:
     db, address = RepoDatabase(job, repo), Repo(job.settings.github_url, repo.name)
-    session = job.runtime.github.session(repo.installation_id)
-    git, names = RepoGit(db, session, job.settings), FormerNames(db, address, session)
+    github = job.client(repo)
+    git, names = RepoGit(db, github.session, job.settings), FormerNames(db, address, github.session)
     with closing(git.mirror):
         git.mirror.mend()
-        yield Workspace(job, db, RepoClient(session, repo), git, RepoConfig(db, git, names), names, address)
+        yield Workspace(job, db, github, git, RepoConfig(db, git, names, github.visibility), names, address)

@@ -31,7 +31,7 @@ def follow_marks(job: JobContext) -> datetime | None:
     repo, began = job.repo(), job.now()
     if repo is None:
         return None
-    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
+    github = job.client(repo)
     marks: dict[int, Mark | None] = {}
     sevs: dict[int, Sev | None] = {}
     authors = {}
@@ -54,6 +54,8 @@ def follow_marks(job: JobContext) -> datetime | None:
             authors[issue.number] = issue.author
     writers = github.writers(set(authors.values()))
     marks |= {number: None for number, author in authors.items() if author not in writers}
+    if any(sevs.values()) or any(marks.values()):
+        github.visibility.check()
     with job.write() as tx:
         repos.update(tx, repo.id, marks_cursor=began - _OVERLAP)
         if evidence.set_marks(tx, repo.id, marks):

@@ -42,8 +42,10 @@ def sync_installations(job: JobContext) -> datetime | None:
             continue
         with job.write() as tx:
             for facts in found:
-                unseen.pop(facts.id, None)
-                _adopt(tx, facts, installation)
+                before = unseen.pop(facts.id, None)
+                # The list may be older than the news that has hidden it meanwhile.
+                if before is None or facts != before.facts or before.commands_since is None:
+                    _adopt(tx, facts, installation)
     if failure:
         raise failure  # an incomplete list proves nothing about what is missing from it
     with job.write() as tx:

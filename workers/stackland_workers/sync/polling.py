@@ -31,10 +31,8 @@ def poll_if_unheard(
     found = {i.number: read_sev(i.number, i.title, i.labels) for i in github.issues.labelled([SEV_LABEL])}
     with job.read() as tx:
         known = {sev.issue: sev for sev in freezes.open_sevs(tx, repo.id)}
-    # No webhook would say that it has turned private, and what is new since then must not be shown.
-    if not repo.private and (updated or tip != repo.polled_tip) and _is_private_now(github, repo):
-        with job.write() as tx:
-            repos.update(tx, repo.id, private=True)
+    if found != known:
+        github.visibility.check()
     if tip == repo.polled_tip and found == known:
         return
     with job.write() as tx:
@@ -45,10 +43,6 @@ def poll_if_unheard(
             repos.update(tx, repo.id, config_stale=True)
             jobs.schedule(tx, Job(JobKind.TRUNK, repo.id))
             requests.wake(tx, repo.id)
-
-
-def _is_private_now(github: RepoClient, repo: StoredRepo) -> bool:
-    return bool(github.session.get(f"/repos/{repo.name}").body["private"])
 
 
 def _is_unheard(job: JobContext, repo: StoredRepo, updated: Sequence[PullSummary]) -> bool:

@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 from stackland.core.commands.permissions import found_commands
 from stackland.core.repos.pulls import PullSummary
-from stackland.github.repository import RepoClient
 from stackland.store import operations, summaries
 from stackland.store.commands import commands
 from stackland.store.db.database import Job, JobKind
@@ -26,7 +25,7 @@ def resync(job: JobContext) -> datetime | None:
     repo = job.repo()
     if repo is None or repo.commands_since is None:
         return None
-    github = RepoClient(job.runtime.github.session(repo.installation_id), repo)
+    github = job.client(repo)
     since = repo.resync_cursor or repo.commands_since
     again_at = job.now() + timedelta(seconds=job.settings.resync_seconds)
     listed = github.updated_pulls(since, repo.resync_etag)
