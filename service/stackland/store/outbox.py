@@ -27,6 +27,14 @@ from stackland.store.schema.tables import outbox, repositories
 
 _WRITE: TypeAdapter[Write] = TypeAdapter(Annotated[Write, Field(discriminator="kind")])
 _UNSENT = outbox.c.done_at.is_(None)
+_earlier = outbox.alias()
+# After a restore, an operation's answer stands for all of it, so its replies on other pull requests go first.
+_AWAITS_OTHER_PULLS = outbox.c.key.like("errand:%:end") & sa.exists().where(
+    _earlier.c.done_at.is_(None),
+    _earlier.c.repo_id == outbox.c.repo_id,
+    _earlier.c.key == outbox.c.key,
+    _earlier.c.id < outbox.c.id,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,7 +193,7 @@ def heads(tx: Tx, installation_id: int) -> list[Head]:
     query = sa.select(outbox.c.id, outbox.c.due_at, lines.c.priority, *where).join(
         lines, lines.c.first == outbox.c.id
     )
-    rows = tx.run(query.order_by(lines.c.priority.desc(), outbox.c.id))
+    rows = tx.run(query.where(~_AWAITS_OTHER_PULLS).order_by(lines.c.priority.desc(), outbox.c.id))
     return [
         Head(row.id, row.due_at, Priority(row.priority), row.repo_id, row.number, row.created_at)
         for row in rows

@@ -8,6 +8,7 @@ from stackland.store.merge import requests
 from stackland.store.schema import tables
 from tests.support.backups import Backup, NoBackup
 from tests.support.merge_queue import Queue
+from tests.support.suites import Puppet, check_of, configure
 from tests.support.world import BOT, CONFIG, NO_SUMMARIES
 
 A, B, C = {"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}, {"c.py": "c = 1\n"}
@@ -465,3 +466,58 @@ def test_a_request_still_ends_at_its_deadline_if_nothing_can_be_read_after_a_res
     world.advance(hours=25)
 
     assert "timed out" in pull.last_reply()
+
+
+def test_a_cancel_that_came_too_late_does_not_hide_a_landing_whose_replies_were_lost(world):
+    pull = world.ready_pull(A)
+    backup = Backup(world)
+    block_writes(world)
+    pull.comment("@bot merge")
+    world.settle()
+    pull.comment("@bot cancel")
+
+    backup.restore()
+
+    assert (world.files(), headings(pull), pull.labels, pull.state) == (
+        A,
+        ["### Merged"],
+        {"Merged"},
+        "closed",
+    )
+
+
+def test_a_revert_is_answered_only_once_the_pull_requests_above_have_been_told(world):
+    lower, upper = world.submit_stack(A, B)
+    world.approve(lower, upper)
+    upper.merge()
+    backup = Backup(world)
+    world.sandbox.faults.spared = {"reviewer"}
+    world.sandbox.faults.fail("POST", f"/issues/{upper.number}/labels$", times=1000)
+    lower.comment(REVERT, by="reviewer")
+
+    backup.restore()
+
+    for pull in (lower, upper):
+        assert (len(pull.replies("### Reverted")), pull.state) == (1, "open")
+        assert pull.labels == {"Reverted", "ci-no-td"}
+
+
+@pytest.mark.parametrize("announced", [True, False])
+def test_a_suites_check_does_not_stay_in_progress_on_a_landing_that_the_database_forgot(world, announced):
+    box = Puppet(world)
+    configure(world, unit={})
+    box.work()
+    backup = Backup(world)
+    pull = world.ready_pull(A)
+    box.claim()
+    world.settle()
+    if not announced:
+        block_writes(world)
+    world.sandbox.faults.fail("PATCH", "/check-runs/", status=422, times=1000)
+    pull.comment('@bot merge -f "the release is today"')
+    world.settle()
+    assert (world.files()["a.py"], check_of(world, pull.head)["status"]) == (A["a.py"], "in_progress")
+
+    backup.restore()
+
+    assert check_of(world, pull.head)["conclusion"] == "cancelled"

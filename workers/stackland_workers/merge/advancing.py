@@ -47,7 +47,7 @@ _UNSEEN_CANCEL_HOLDS = timedelta(minutes=1)
 
 def advance(workspace: Workspace, request: Request, results_mark: int) -> PendingPush | Queued | None:
     """If the request may land: the candidate that it recorded, or its place in the queue."""
-    if request.stop:
+    if request.stop and not workspace.job.is_from_before_start(request.commanded_at):
         with workspace.db.write() as tx:
             Outcomes(tx, request).stop(request.stop)
         return None
@@ -125,6 +125,8 @@ def _act(
     match evaluation.decision:
         case decide.AlreadyLanded(sha):
             outcomes.already_landed(sha)
+        case _ if request.stop:
+            outcomes.stop(request.stop)
         case decide.Cancel(reason):
             outcomes.cancel(reason)
         case decide.Refuse(blockers):

@@ -41,6 +41,7 @@ from stackland_workers.outbox.notify import anchor_of_answer, request_key
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.restore.conversations import CLOCK_SKEW, MOST_AT_ONCE, Conversation, read_conversations
+from stackland_workers.restore.lost_checks import end_lost_checks
 from stackland_workers.restore.unannounced import finish_landings
 
 log = logging.getLogger(__name__)
@@ -153,9 +154,11 @@ def _compare(workspace: Workspace, numbers: Sequence[int], since: datetime) -> N
 def finish_announced(workspace: Workspace, replies: Iterable[tuple[Conversation, Reply]]) -> None:
     """A landing's first reply goes out before its closing, and before those on the pull requests below."""
     tops: dict[str, list[str]] = defaultdict(list)
-    for talk, reply in replies:
-        if talk.pull and reply.landing and (talk.pull.open or folder_of(talk.pull)):
-            tops[workspace.repo.trunk_for(talk.pull.base_branch)].append(reply.landing)
+    landed = [(talk.pull, reply.landing) for talk, reply in replies if talk.pull and reply.landing]
+    end_lost_checks(workspace, [pull.number for pull, _ in landed if not pull.open])
+    for pull, sha in landed:
+        if pull.open or folder_of(pull):
+            tops[workspace.repo.trunk_for(pull.base_branch)].append(sha)
     for branch, shas in tops.items():
         finish_landings(workspace, branch, shas)
 

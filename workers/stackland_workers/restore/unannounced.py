@@ -12,6 +12,7 @@ from stackland.store.repos.timeline import EventKind
 from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.restore.conversations import CLOCK_SKEW, read_conversations
+from stackland_workers.restore.lost_checks import end_lost_checks
 
 
 def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *, ends: str = "") -> bool:
@@ -28,6 +29,7 @@ def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *,
     since = min(workspace.mirror.commit(sha).committer.when for sha in pushed) - CLOCK_SKEW
     talks = read_conversations(workspace, {number for number, _ in pushed.values()}, since).by_number
     standings = workspace.history(branch).standings(tip, [talk.pull for talk in talks.values() if talk.pull])
+    end_lost_checks(workspace, [number for number, standing in standings.items() if standing.landed_as])
     announced = False
     with workspace.db.write() as tx:
         notifier = tx.notifier

@@ -32,7 +32,7 @@ def land(job: JobContext) -> datetime | None:
             busy = candidate or revert or (has_queue and evaluated >= _MOST_BEFORE_THE_QUEUE)
             request = None if busy else requests.take_due(tx, repo.id, branch)
             if candidate:
-                _grant_stops(tx, candidate)
+                _grant_stops(tx, job, candidate)
             elif not (request or revert or (has_queue and queue_due <= tx.now)):
                 times = requests.next_due(tx, repo.id, branch), operations.next_due(tx, job.lease.job)
                 return min(filter(None, (*times, queue_due if has_queue else None)), default=None)
@@ -54,9 +54,10 @@ def land(job: JobContext) -> datetime | None:
     return job.now()
 
 
-def _grant_stops(tx: RepoTx, candidate: PendingPush) -> None:
+def _grant_stops(tx: RepoTx, job: JobContext, candidate: PendingPush) -> None:
     """A push that keeps failing holds up landings, but not the cancelling of requests outside it."""
     held = {landing.pull for landing in candidate.landings}
     for request in requests.stopping(tx, tx.repo.id):
-        if request.stop and request.branch == candidate.branch and request.pull not in held:
+        may_land = request.pull in held or job.is_from_before_start(request.commanded_at)
+        if request.stop and request.branch == candidate.branch and not may_land:
             Outcomes(tx, request).stop(request.stop)
