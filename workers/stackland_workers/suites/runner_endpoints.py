@@ -17,8 +17,9 @@ from stackland.core.suites.protocol import (
 )
 from stackland.core.suites.runs import LIVE, SuiteRun
 from stackland.git.errors import GitError
-from stackland.git.mirror import Mirror, Remote
+from stackland.git.mirror import Mirror
 from stackland.git.packs import pack_commit
+from stackland.git.remote import Remote
 from stackland.github.errors import GitHubError
 from stackland.store.db.database import Tx
 from stackland.store.jobs import jobs
