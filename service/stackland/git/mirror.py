@@ -15,8 +15,6 @@ from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.git.remote import Remote, is_valid_ref
 from stackland.git.trees import Difference, Entry, Trees, printable
 
-__all__ = ["Mirror", "PushOutcome", "PushStatus", "Remote"]
-
 _FAILURES = (GitError, OSError, KeyError, ValueError, pygit2.GitError)
 
 

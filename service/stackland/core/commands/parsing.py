@@ -7,18 +7,13 @@ from difflib import get_close_matches
 from itertools import takewhile
 
 from stackland.core.commands.model import (
-    AddLabels,
     Cancel,
-    CherryPick,
     Command,
     Help,
     Merge,
     Mistake,
-    OperationCommand,
-    Rebase,
     Refresh,
     Retry,
-    Revert,
     RunTests,
     Status,
 )
@@ -42,25 +37,6 @@ from stackland.core.commands.words import (
 )
 from stackland.core.config.suites import SUITE_NAME
 from stackland.core.text.quoted_spans import Kind, find_spans, overwrite, unix_lines
-
-__all__ = [
-    "AddLabels",
-    "Cancel",
-    "CherryPick",
-    "Command",
-    "Help",
-    "Merge",
-    "Mistake",
-    "OperationCommand",
-    "Rebase",
-    "Refresh",
-    "Retry",
-    "Revert",
-    "RunTests",
-    "Status",
-    "may_be_command",
-    "parse_command",
-]
 
 MAX_COMMAND_COMMENT = 65_536  # characters
 
