@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL server, with the backup and the restore that docs/operating.md describes."""
+"""A throwaway PostgreSQL server, with the backup and the restore that docs/operator/backups.md describes."""
 
 import contextlib
 import os

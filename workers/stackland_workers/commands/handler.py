@@ -33,7 +33,9 @@ from stackland.core.outbox.reply_records import Ending, Reply
 from stackland.core.outbox.writes import MERGING_LABEL, Priority
 from stackland.core.repos.pulls import Post, Pull
 from stackland.core.stacks.layers import folder_of
-from stackland.core.suites.runs import with_own_checks
+from stackland.core.suites.counting import (
+    ToReport,
+)
 from stackland.core.text.markdown import code, link, mention
 from stackland.core.triage.reruns import can_rerun
 from stackland.store import operations, summaries
@@ -51,7 +53,6 @@ from stackland_workers.merge.queueing import place_of
 from stackland_workers.outbox.notify import Notifier, answer_key
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.restore.reconciling import take_up
-from stackland_workers.suites.lifecycle import Lifecycle
 
 log = logging.getLogger(__name__)
 
@@ -276,20 +277,19 @@ class CommandHandler:
         stored = summaries.get(tx, repo.id, [pull.number]).get(pull.number)
         stack = pulls.summaries(tx, repo.id, [*((stored and stored.below) or ()), pull.number])
         logs = checks.logs(tx, repo.id, [member.head for member in stack.values()])
-        life = Lifecycle(tx, repo, tx.settings)
         names: dict[bool, list[str]] = {True: [], False: []}
         for number, member in sorted(stack.items()):
             current = reports_from(logs.get(member.head, ())).current if member.open else ()
             runs = suite_runs.latest(tx, repo.id, number, member.head).values() if member.open else ()
-            own = {life.check(run): run for run in runs if run.stands}
-            current = with_own_checks(current, own, tx.settings.app_id)
+            own = {run.id: run.suite.name for run in runs}
+            current = tx.counted_checks(ToReport(repo.suite_names or ()), current, runs)
             failed = [check for check in current if check.state is CheckState.FAILED]
             for check in failed:
-                names[can_rerun(check) or check in own].append(
+                names[can_rerun(check) or bool(check.suite_run)].append(
                     f"#{number}: {link(code(check.name), check.url)}"
                 )
-                if check in own:
-                    ask = Ask(own[check].suite.name, post.author, post.created_at, accepts=False)
+                if check.suite_run:
+                    ask = Ask(own[check.suite_run], post.author, post.created_at, accepts=False)
                     suite_runs.add_ask(tx, repo, member, ask)
             if again := list(filter(can_rerun, failed)):
                 reruns.ask(tx, repo.id, member.head, again, automatic=False)

@@ -16,7 +16,9 @@ from stackland.core.merge.check_judge import is_unskippable
 from stackland.core.merge.requests import Request
 from stackland.core.repos.pulls import Post, Pull
 from stackland.core.stacks.layers import folder_of
-from stackland.core.suites.runs import with_own_checks
+from stackland.core.suites.counting import (
+    without_copies,
+)
 from stackland.github.events import Event, parse_event, read_json
 from stackland.store.checks import checks
 from stackland.store.db import changes
@@ -81,7 +83,7 @@ class News:
         if pull.reports is None:
             return False
         unseen = unseen_trouble(pull.head, pull.reports, self.results(pull.head, since))
-        others = with_own_checks(unseen, (), self._tx.settings.app_id)
+        others = without_copies(unseen, self._tx.settings.app_id)
         return any(request.force_reason is None or is_unskippable(check, bot) for check in others)
 
 

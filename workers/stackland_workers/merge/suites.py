@@ -1,17 +1,16 @@
 """The runs of our own suites that a request needs, as checks of its pull requests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from stackland.core.blockers import Blocker, Gate
-from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
 from stackland.core.repos.pulls import Repo
 from stackland.core.stacks.layers import Layer
+from stackland.core.suites.counting import ToLand, counted_runs
 from stackland.core.suites.coverage import Member, tested_at
-from stackland.core.suites.runs import RunState, SuiteRun, Target, check_name, with_own_checks
-from stackland.core.suites.selection import config_digest
+from stackland.core.suites.runs import RunState, SuiteRun, Target
 from stackland.git.mirror import Mirror
 from stackland.store.merge import requests
 from stackland.store.suites import suite_runs
@@ -44,7 +43,6 @@ class SuiteNeeds:
 
 
 def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> tuple[Stack, SuiteNeeds]:
-    app_id = workspace.settings.app_id
     unlanded = [layer for layer in stack.layers if layer.change and not layer.standing.landed_as]
     members: list[Member] = []
     for layer in unlanded if suites else ():
@@ -52,41 +50,31 @@ def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> 
         paths, below = workspace.mirror.changed_paths(layer.change), frozenset(m.number for m in members)
         members.append(Member(layer.pull.number, frozenset(paths), layer.pull.labels, below))
 
-    own: dict[int, list[Check]] = {}
-    missing, seen = [], []
-    for layer, member in zip(unlanded, members, strict=False):
-        with workspace.db.read() as tx:
-            life = Lifecycle(tx, tx.repo, tx.settings)
-            runs = suite_runs.latest(tx, tx.repo.id, member.number, layer.pull.head)
-        for suite in suites:
-            blank = Check(check_name(suite.name), None, app_id=app_id, suite_run=0)
-            if run := _standing(runs, suite):
-                seen.append(run)
-                check = life.check(run)
-            elif tested_at(suite, member, members) == member.number:
-                missing.append((_target(workspace.mirror, stack, layer), suite))
-                check = blank
-            elif tested_at(suite, members[-1], members):
-                check = replace(blank, conclusion="neutral")
-            else:
-                continue
-            own.setdefault(member.number, []).append(check)
+    by_number = {member.number: member for member in members}
+    layers, missing, seen, tested = [], [], list[SuiteRun](), set()
+    with workspace.db.read() as tx:
+        for layer in stack.layers:
+            pull, member = layer.pull, by_number.get(layer.pull.number)
+            purpose = _purpose(suites, member, members) if member else ToLand(())
+            runs = suite_runs.latest(tx, tx.repo.id, pull.number, pull.head).values() if member else ()
+            counted = counted_runs(purpose, runs)
+            seen += counted.values()
+            missing += [(layer, s) for s in suites if s.name in purpose.needed and s.name not in counted]
+            if counted or purpose.needed or purpose.covered:
+                tested.add(pull.number)
+            checks = tx.counted_checks(purpose, pull.checks, runs)
+            layers.append(replace(layer, pull=replace(pull, checks=checks)))
 
-    stale = (
-        _stale(workspace.mirror, workspace.address, unlanded)
-        if members and unlanded[-1].pull.number in own
-        else ()
-    )
-    layers = tuple(
-        replace(
-            layer,
-            pull=replace(
-                layer.pull, checks=with_own_checks(layer.pull.checks, own.get(layer.pull.number, ()), app_id)
-            ),
-        )
-        for layer in stack.layers
-    )
-    return replace(stack, layers=layers, top=layers[-1]), SuiteNeeds(missing, seen, stale)
+    mirror, top_is_tested = workspace.mirror, members and members[-1].number in tested
+    stale = _stale(mirror, workspace.address, unlanded) if top_is_tested else ()
+    targets = [(_target(mirror, stack, layer), suite) for layer, suite in missing]
+    return replace(stack, layers=tuple(layers), top=layers[-1]), SuiteNeeds(targets, seen, stale)
+
+
+def _purpose(suites: Sequence[Suite], member: Member, members: Sequence[Member]) -> ToLand:
+    needed = [suite.name for suite in suites if tested_at(suite, member, members) == member.number]
+    covered = [suite.name for suite in suites if tested_at(suite, members[-1], members)]
+    return ToLand(suites, needed, covered)
 
 
 def _stale(mirror: Mirror, address: Repo, layers: Sequence[Layer]) -> tuple[Blocker, ...]:
@@ -109,11 +97,6 @@ def _stale(mirror: Mirror, address: Repo, layers: Sequence[Layer]) -> tuple[Bloc
                 ),
             )
     return ()
-
-
-def _standing(runs: Mapping[str, SuiteRun], suite: Suite) -> SuiteRun | None:
-    run = runs.get(suite.name)
-    return run if run and run.stands and run.digest == config_digest(suite) else None
 
 
 def _target(mirror: Mirror, stack: Stack, layer: Layer) -> Target:

@@ -11,7 +11,7 @@ from stackland.core.queue.model import Result
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.queue.search import Found, next_step, tests_to_search
 from stackland.core.suites.findings import evidence_of, verdict_of
-from stackland.core.suites.runs import LIVE, SuiteRun, Target
+from stackland.core.suites.runs import LIVE, SuiteRun, Target, check_name
 from stackland.core.text.markdown import code, link
 from stackland.store.db.database import Job, JobKind, Tx
 from stackland.store.jobs import jobs
@@ -99,7 +99,8 @@ def _failed_tests(tx: Tx, run: SuiteRun) -> tuple[str, ...]:
 
 
 def _failure(life: Lifecycle, run: SuiteRun) -> Blocker:
-    check, proofs = life.check(run), results.proofs(life.tx, run.id)
+    proofs = results.proofs(life.tx, run.id)
     why = verdict_of(replace(run, note=""), proofs, evidence.open_marks(life.tx, run.repo_id)).why
-    reason = f"{link(code(check.name), check.url)} fails with it, and not just before it. {why}"
+    suite = link(code(check_name(run.suite.name)), life.page(run))
+    reason = f"{suite} fails with it, and not just before it. {why}"
     return with_error(Blocker(Gate.CHECK, None, reason, effect=Effect.FAILING), evidence_of(proofs).reading)

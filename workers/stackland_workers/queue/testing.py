@@ -14,8 +14,10 @@ from stackland.core.merge.snapshot import Triage
 from stackland.core.queue.checks import Testing
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.repos.commits import Change
-from stackland.core.suites.runs import RunState, SuiteRun, check_name, with_own_checks
-from stackland.core.suites.selection import config_digest
+from stackland.core.suites.counting import (
+    ToLand,
+)
+from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.triage.verdicts import EXCUSED, Category, is_fresh
 from stackland.git.errors import GitError
 from stackland.github.repository import RepoClient
@@ -27,7 +29,6 @@ from stackland_workers.queue.building import restore
 from stackland_workers.repos.config import workflow_files
 from stackland_workers.repos.git import RepoGit
 from stackland_workers.repos.transaction import RepoTx
-from stackland_workers.suites.lifecycle import Lifecycle
 
 
 def needs_of(tx: Tx, candidate: QueueCandidate) -> Needs:
@@ -52,10 +53,6 @@ def blames_an_old_trunk(tx: Tx, run: SuiteRun, candidate: QueueCandidate) -> boo
     return not broken <= set().union(*results.failed(tx, theirs).values())
 
 
-def _stands(tx: Tx, run: SuiteRun, suite: Suite, candidate: QueueCandidate) -> bool:
-    return run.stands and run.digest == config_digest(suite) and not blames_an_old_trunk(tx, run, candidate)
-
-
 def workflows_of(
     git: RepoGit, github: RepoClient, candidate: QueueCandidate
 ) -> tuple[CandidateWorkflow, ...]:
@@ -77,19 +74,12 @@ def as_recorded(
     workflows: Sequence[CandidateWorkflow],
 ) -> Testing:
     repo, needs = tx.repo, needs_of(tx, candidate)
-    life, runs = (
-        Lifecycle(tx, repo, tx.settings),
-        suite_runs.latest(tx, repo.id, None, candidate.sha, candidate.id),
-    )
-    own = [
-        life.check(run)
-        if (run := runs.get(suite.name)) and _stands(tx, run, suite, candidate)
-        else Check(check_name(suite.name), None, app_id=tx.settings.app_id, suite_run=0)
-        for suite in suites_for(needs, bot)
-    ]
+    suites = suites_for(needs, bot)
+    latest = suite_runs.latest(tx, repo.id, None, candidate.sha, candidate.id).values()
+    runs = [run for run in latest if not blames_an_old_trunk(tx, run, candidate)]
     excuse = any(verdict.category in EXCUSED for verdict in candidate.verdicts.values())
     fresh = is_fresh(candidate.judged_at, candidate.created_at, tx.now, excuse=excuse)
     triage = Triage(candidate.verdicts, fresh, reruns.of_commit(tx, repo.id, candidate.sha))
-    checks = with_own_checks(reported, own, tx.settings.app_id)
+    checks = tx.counted_checks(ToLand(suites, needed=[suite.name for suite in suites]), reported, runs)
     since = candidate.pushed_at or tx.now
     return Testing(candidate.sha, checks, triage, needs, bot, since, tx.now, workflows=workflows)

@@ -1,11 +1,17 @@
 """Transactions that know which repository they are about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Self
 
+from stackland.core.checks.reports import Check
+from stackland.core.suites.counting import (
+    Purpose,
+    counted_checks,
+)
+from stackland.core.suites.runs import SuiteRun
 from stackland.settings import Settings
 from stackland.store.db.database import Tx
 from stackland.store.repos.repos import StoredRepo
@@ -28,6 +34,16 @@ class RepoTx(Tx):
     @property
     def notifier(self) -> Notifier:
         return Notifier(self, self.repo, self.settings)
+
+    @property
+    def site(self) -> str | None:
+        """The address of the repository's status page."""
+        return f"{self.settings.public_url}/{self.repo.name}" if self.settings.public_url else None
+
+    def counted_checks(
+        self, purpose: Purpose, reported: Iterable[Check], runs: Iterable[SuiteRun]
+    ) -> tuple[Check, ...]:
+        return counted_checks(purpose, reported, runs, self.settings.app_id, self.site)
 
 
 class RepoDatabase:

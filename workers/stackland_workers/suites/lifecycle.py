@@ -5,13 +5,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from stackland.core.checks.reports import Check
 from stackland.core.config import Suite
 from stackland.core.outbox.writes import Priority
 from stackland.core.suites.dispatch import falls_back
 from stackland.core.suites.findings import ruling_of
 from stackland.core.suites.protocol import Outcome, Task
-from stackland.core.suites.runs import LIVE, NOT_RUN, RED, RunState, SuiteRun, Target, as_check
+from stackland.core.suites.runs import LIVE, NOT_RUN, RED, RunState, SuiteRun, Target, page_of
 from stackland.core.suites.selection import config_digest, matches
 from stackland.core.suites.text import Links, check_run, held_note
 from stackland.core.text.markdown import code
@@ -152,8 +151,8 @@ class Lifecycle:
                 requests.wake_for_pulls(self.tx, run.repo_id, [changed.pull])
         return changed
 
-    def check(self, run: SuiteRun) -> Check:
-        return as_check(run, self._settings.app_id, self._page(run))
+    def page(self, run: SuiteRun) -> str | None:
+        return page_of(run, self._public_url and f"{self._public_url}/{self.repo.name}")
 
     def _redo_open_sessions(self, run: SuiteRun) -> bool:
         """A crash or a lost runner kept their teardown from running, and it might have failed."""
@@ -186,7 +185,7 @@ class Lifecycle:
 
     def _announce(self, run: SuiteRun) -> None:
         tx, ended = self.tx, run.state not in LIVE
-        links = Links(self._page(run))
+        links = Links(self.page(run))
         if self._public_url:
             api = f"{self._public_url}/api/v1/repos/{self.repo.name}"
             logs = [f"{api}/shards/{shard.id}/log.txt" for shard in shards.of_runs(tx, [run.id])]
@@ -195,9 +194,6 @@ class Lifecycle:
         write = check_run(run, counts, results.proofs(tx, run.id), links)
         priority = Priority.REQUEST if run.state is RunState.PASSED or run.state in RED else Priority.CHATTER
         outbox.put(tx, self.repo, run.pull or 0, f"suite:{run.id}:{run.sha}", write, priority)
-
-    def _page(self, run: SuiteRun) -> str | None:
-        return f"{self._public_url}/{self.repo.name}/runs/{run.id}" if self._public_url else None
 
     def _is_worth_repeating(self, run: SuiteRun) -> bool:
         """A pass is, once the environment has changed, or a GPU runner has come."""

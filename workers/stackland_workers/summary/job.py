@@ -7,7 +7,9 @@ from stackland.core.checks.results import CheckResult, lacks_a_workflow, reports
 from stackland.core.config import BotConfig
 from stackland.core.outbox.writes import Comment, Priority
 from stackland.core.repos.pulls import PullSummary
-from stackland.core.suites.runs import RunState, with_own_checks
+from stackland.core.suites.counting import (
+    ToReport,
+)
 from stackland.core.summary.model import Health, Summary
 from stackland.core.summary.pace import Shown, after_edit, edit_time, is_first_bad_news
 from stackland.core.summary.text import render
@@ -25,7 +27,6 @@ from stackland_workers.repos.checks import read_checks
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.stacks.place import locate
-from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.triage.judging import READ_AGAIN_AFTER, Judging, Subject
 from stackland_workers.triage.logs import Logs
 
@@ -97,11 +98,9 @@ class _Pass:
         repo, pull, stored = self._repo, self._pull, self._stored
         with self._db.read() as tx:
             self._load_results(tx)
-            current = reports_from(self._results).current
-            life, names = Lifecycle(tx, repo, tx.settings), {suite.name for suite in self._config.suites}
+            purpose = ToReport([suite.name for suite in self._config.suites])
             runs = suite_runs.latest(tx, repo.id, pull.number, pull.head).values()
-            own = [life.check(r) for r in runs if r.suite.name in names and r.state is not RunState.CANCELLED]
-            current = with_own_checks(current, own, tx.settings.app_id)
+            current = tx.counted_checks(purpose, reports_from(self._results).current, runs)
             freshness, sevs = checks.freshness(tx, repo.id, pull.head), freezes.open_sevs(tx, repo.id)
             numbers = [*(stored.below or ()), pull.number, *summaries.above(tx, repo.id, pull.number)]
             others, heads = summaries.get(tx, repo.id, numbers), pulls.summaries(tx, repo.id, numbers)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -13,7 +12,10 @@ from stackland.core.merge.viable import is_viable
 from stackland.core.operations.model import Move
 from stackland.core.repos.commits import Change
 from stackland.core.repos.history import TrunkCommit
-from stackland.core.suites.runs import SuiteRun, with_own_checks
+from stackland.core.suites.counting import (
+    OnTrunk,
+)
+from stackland.core.suites.runs import SuiteRun
 from stackland.core.suites.selection import is_touched
 from stackland.core.triage.evidence import Trunk
 from stackland.core.triage.verdicts import Context, is_named_unstable, unstable
@@ -26,7 +28,6 @@ from stackland_workers.jobs.context import JobContext
 from stackland_workers.repos.checks import read_checks
 from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.workspace import Workspace, open_workspace
-from stackland_workers.suites.lifecycle import Lifecycle
 
 log = logging.getLogger(__name__)
 
@@ -91,18 +92,12 @@ class _Search:
             current = (
                 read or reports_from(checks.logs(tx, repo.id, [commit.sha]).get(commit.sha, ()))
             ).current
-            life = Lifecycle(tx, repo, tx.settings)
             found = (
                 suite_runs.on_trunk_at(tx, repo, suite.name, commit.position) for suite in self._bot.suites
             )
             runs = [run for run in found if run]
-            own = [
-                life.check(run)
-                if self._speaks_for(run, commit)
-                else replace(life.check(run), conclusion=None)
-                for run in runs
-            ]
-        judged = with_own_checks(current, own, tx.settings.app_id)
+            outdated = [run.suite.name for run in runs if not self._speaks_for(run, commit)]
+            judged = tx.counted_checks(OnTrunk(outdated), current, runs)
         return is_viable(judged, self._bot.viable_strict.checks, partial(_is_unstable, self._context))
 
     def _speaks_for(self, run: SuiteRun, commit: TrunkCommit) -> bool:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from stackland.core.checks.reports import Check
 from stackland.core.checks.results import CheckResult, reports_from
-from stackland.core.suites.runs import RED, RunState, SuiteRun, check_name, with_own_checks
+from stackland.core.suites.counting import (
+    without_copies,
+)
+from stackland.core.suites.runs import RED, RunState, SuiteRun, check_name
 
 OWN_GROUP, OTHER_GROUP = "stackland", "other"
 
@@ -92,7 +95,7 @@ def roll_up(log: Sequence[tuple[CheckResult, datetime]], app_id: int) -> Rollup:
     def start(check: Check) -> datetime | None:
         return began.get(check.run_id or check.job or ("workflow", check.workflow_run_id))
 
-    checks = with_own_checks(reports_from(result for result, _ in log).current, (), app_id)
+    checks = without_copies(reports_from(result for result, _ in log).current, app_id)
     by_source: dict[str, list[Check]] = {}
     for check in checks:
         by_source.setdefault(check.workflow or check.job, []).append(check)

@@ -1,6 +1,5 @@
 """A run: one suite on one commit, from the moment that it is wanted to its result."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -97,7 +96,11 @@ def check_name(suite: str) -> str:
     return f"{CHECK_PREFIX}{suite}"
 
 
-def as_check(run: SuiteRun, app_id: int, url: str | None) -> Check:
+def page_of(run: SuiteRun, site: str | None) -> str | None:
+    return f"{site}/runs/{run.id}" if site else None
+
+
+def as_check(run: SuiteRun, app_id: int, site: str | None) -> Check:
     conclusion = CONCLUSIONS.get(run.state, "failure" if run.failed_at else None)
     # A failure's own note is part of its verdict.
     notes = ["" if run.failed_at else run.note, in_brief(run.stopped) if run.stopped else ""]
@@ -105,15 +108,9 @@ def as_check(run: SuiteRun, app_id: int, url: str | None) -> Check:
         check_name(run.suite.name),
         conclusion,
         app_id=app_id,
-        url=url,
+        url=page_of(run, site),
         finished_at=run.failed_at or run.ended_at,
         suite_run=run.id,
         note=" ".join(filter(None, notes)),
         needs_a_person=run.state is RunState.HELD,
     )
-
-
-def with_own_checks(checks: Iterable[Check], own: Iterable[Check], app_id: int) -> tuple[Check, ...]:
-    """The database speaks for our suites. Their check runs on GitHub are only a copy, which may lag."""
-    others = [c for c in checks if not (c.app_id == app_id and c.job.startswith(CHECK_PREFIX))]
-    return tuple(sorted([*others, *own], key=lambda check: check.name))

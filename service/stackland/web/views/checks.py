@@ -6,7 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from stackland.core.status.rollup import Brief, Status, Tally, own_brief, own_tally, worst
-from stackland.core.suites.runs import RunState, SuiteRun, as_check
+from stackland.core.suites.counting import (
+    OnTrunk,
+    ToReport,
+    counted_runs,
+)
+from stackland.core.suites.runs import SuiteRun, as_check
 from stackland.core.triage.verdicts import EXCUSED, Verdict
 from stackland.store.checks import rollups
 from stackland.store.db import changes
@@ -45,11 +50,8 @@ class Checks:
             self._runs.setdefault((run.pull, run.sha), {})[run.suite.name] = run
 
     def runs(self, head: Head) -> list[SuiteRun]:
-        """As for the summary, a pull request is not judged by a cancelled run or a suite that is gone."""
-        runs, names = self._runs.get(head, {}).values(), self._scope.repo.suite_names or ()
-        if head[0] is None:
-            return list(runs)
-        return [run for run in runs if run.suite.name in names and run.state is not RunState.CANCELLED]
+        purpose = OnTrunk() if head[0] is None else ToReport(self._scope.repo.suite_names or ())
+        return list(counted_runs(purpose, self._runs.get(head, {}).values()).values())
 
     def tally(self, head: Head) -> Tally:
         return self._tallies[head[1]] + own_tally(self.runs(head))
