@@ -36,13 +36,16 @@ class CommandError(Exception):
 class Api:
     """GitHub's API as one user. A path is relative to the repository unless it starts with a slash."""
 
-    def __init__(self, info: Mapping[str, Any], token: str) -> None:
+    def __init__(
+        self, info: Mapping[str, Any], token: str, transport: httpx.BaseTransport | None = None
+    ) -> None:
         self._api_url: str = info["api_url"]
         self._graphql_url = f"{info['web_url']}/api/graphql"
         self._repo: str = info["repo"]
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"},
-            verify=ssl.create_default_context(cafile=info["ca_file"]),
+            transport=transport
+            or httpx.HTTPTransport(verify=ssl.create_default_context(cafile=info["ca_file"])),
             trust_env=False,
             timeout=60,
         )

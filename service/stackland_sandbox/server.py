@@ -3,13 +3,13 @@
 import secrets
 import signal
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from stackland_sandbox import keys
 from stackland_sandbox.auth import Caller, Credentials
@@ -21,7 +21,7 @@ from stackland_sandbox.oauth import OAuth
 from stackland_sandbox.ports import bind, reserved_port
 from stackland_sandbox.state import HEADS, ROLES, ZERO, CheckRun, Json, Repo, WorkflowRun, node_id
 from stackland_sandbox.transport.listener import Application, Listener
-from stackland_sandbox.transport.messages import Call, Exchange, Record
+from stackland_sandbox.transport.messages import Call, Exchange, HttpRequest, HttpResponse, Record
 from stackland_sandbox.transport.pages import Pages
 from stackland_sandbox.webhooks import Webhook, Webhooks
 from stackland_sandbox.workspace import Workspace
@@ -147,6 +147,16 @@ class Sandbox:
     def crashes(self) -> list[Exception]:
         """Exceptions in the server or in an `on_push` callback. Each was answered with a 500."""
         return list(self._record.crashes)
+
+    def answer(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> HttpResponse | None:
+        """An API call without the network. None for another address, or if there is to be latency."""
+        if self.faults.latency or not url.startswith(f"{self._hub.web_url}/api/"):
+            return None
+        parts, by_name = urlsplit(url), {name.lower(): value for name, value in headers.items()}
+        query = dict(parse_qsl(parts.query))
+        return self._application.answer(
+            HttpRequest(method, unquote(parts.path), parts.path, query, by_name, body)
+        )
 
     def add_user(self, login: str) -> str:
         """Returns a token that never expires."""

@@ -7,7 +7,7 @@ from itertools import count
 from bench.site_data import AREAS, MINUTE, PLACES, SUITE, THINGS, VERBS, name_of_test, sha_of
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.checks.results import CheckResult
-from stackland.core.commands.parsing import Merge
+from stackland.core.commands.model import Merge
 from stackland.core.config.features import Features
 from stackland.core.merge.gates.queue import Needs
 from stackland.core.merge.requests import Landing, Pin, RequestState

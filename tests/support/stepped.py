@@ -1,6 +1,7 @@
 """The bot with no threads of its own: its jobs run one at a time, and only in `world.settle()`.
 
-Webhooks are stored as they are sent, without HTTP. The web server starts when somebody connects to it.
+Its API calls and webhooks skip the network, though its git does not. Its web server starts when somebody
+connects to it.
 """
 
 import select
@@ -17,6 +18,7 @@ from stackland_workers.app.worker import Worker
 from stackland_workers.jobs.queues import make_celery
 from stackland_workers.suites.runner_endpoints import RunnerEndpoints
 from tests.support.bot import serving, share_compiled_statements
+from tests.support.direct_calls import direct_requests
 
 _MOST_ROUNDS = 2000
 
@@ -48,8 +50,11 @@ def run_due_jobs(webhooks):
 
 
 @contextmanager
-def stepped_bot(settings, clock, webhooks):
+def stepped_bot(settings, clock, sandbox):
+    webhooks = sandbox.webhooks
+    webhooks.wait()  # those from before the start are lost
     with ExitStack() as stack:
+        stack.enter_context(direct_requests(sandbox))
         listener = stack.enter_context(listen(settings))
         runtime = stack.enter_context(assemble(settings, clock, queue_names=()))
         database, through_celery = runtime.database, runtime.database.wake

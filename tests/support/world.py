@@ -12,6 +12,7 @@ from stackland.store.jobs import jobs
 from stackland_sandbox.actors import Api
 from tests.support.bot import bot_in_process, settings_from, wait_for_running_jobs, wait_until
 from tests.support.checkout import QuickCheckout
+from tests.support.direct_calls import DirectTransport
 from tests.support.stepped import run_due_jobs, stepped_bot
 
 BOT = "stackland[bot]"
@@ -164,7 +165,7 @@ class World:
         if self.live or settings.local_runner or not settings.embedded:
             bot = bot_in_process(settings, self.clock)
         else:
-            bot = stepped_bot(settings, self.clock, self.sandbox.webhooks)
+            bot = stepped_bot(settings, self.clock, self.sandbox)
         self.runtime = self._bot.enter_context(bot)
         self.settle()
 
@@ -224,7 +225,9 @@ class World:
 
     def api(self, login):
         if login not in self._apis:
-            self._apis[login] = Api({**self.sandbox.info, "repo": self.repo}, self.tokens[login])
+            self._apis[login] = Api(
+                {**self.sandbox.info, "repo": self.repo}, self.tokens[login], DirectTransport(self.sandbox)
+            )
         return self._apis[login]
 
     def checkout(self, login="author", repo=None):

@@ -30,11 +30,14 @@ class Api:
         latency = self._hub.faults.latency / 2
         if latency:
             await asyncio.sleep(latency)
-        with self._hub.lock:
-            response = self._respond(request)
+        response = self.answer(request)
         if latency:
             await asyncio.sleep(latency)
         return response
+
+    def answer(self, request: HttpRequest) -> HttpResponse:
+        with self._hub.lock:
+            return self._respond(request)
 
     def _respond(self, request: HttpRequest) -> HttpResponse:
         try:

@@ -52,7 +52,7 @@ class Application:
         request = await _read(scope, receive)
         if request is None:
             return
-        kind: CallKind = "graphql" if request.path == GRAPHQL_PATH else "rest"
+        kind = _api_kind(request)
         try:
             if scope["scheme"] == "http":
                 await self._write(self._pages.serve(request), send)
@@ -74,23 +74,43 @@ class Application:
                 await self._write(self._pages.point_to(request), send)
                 return
         except Exception as error:
-            log.exception("The sandbox failed on %s %s", request.method, request.path)
-            self._record.crashes.append(error)
-            response = HttpResponse(500)
+            response = self._crashed(request, error)
         # Recorded before it is answered, so that a client finds its own call.
-        call = Call(
-            request.method, request.raw_path, response.status, request.actor, started, time.monotonic(), kind
-        )
-        self._record.calls.append(call)
+        call = self._note(request, response, started, kind)
         await self._write(response, send)
         if not isinstance(response.body, bytes):
             call.finished = time.monotonic()
 
-    async def _write(self, response: HttpResponse, send: Send) -> None:
+    def answer(self, request: HttpRequest) -> HttpResponse:
+        """An API call that did not come over the network."""
+        started = time.monotonic()
+        try:
+            response = self._api.answer(request)
+        except Exception as error:
+            response = self._crashed(request, error)
+        self._note(request, response, started, _api_kind(request))
+        return HttpResponse(response.status, self._headers(response), response.body)
+
+    def _crashed(self, request: HttpRequest, error: Exception) -> HttpResponse:
+        log.exception("The sandbox failed on %s %s", request.method, request.path)
+        self._record.crashes.append(error)
+        return HttpResponse(500)
+
+    def _note(self, request: HttpRequest, response: HttpResponse, started: float, kind: CallKind) -> Call:
+        call = Call(
+            request.method, request.raw_path, response.status, request.actor, started, time.monotonic(), kind
+        )
+        self._record.calls.append(call)
+        return call
+
+    def _headers(self, response: HttpResponse) -> dict[str, str]:
         headers = response.headers | {"date": format_datetime(self._hub.now(), usegmt=True)}
         if isinstance(response.body, bytes) and response.status not in (204, 304):
             headers["content-length"] = str(len(response.body))
-        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+        return headers
+
+    async def _write(self, response: HttpResponse, send: Send) -> None:
+        encoded = [(name.encode(), value.encode()) for name, value in self._headers(response).items()]
         await send({"type": "http.response.start", "status": response.status, "headers": encoded})
         if isinstance(response.body, bytes):
             await send({"type": "http.response.body", "body": response.body})
@@ -99,6 +119,10 @@ class Application:
             async for chunk in chunks:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body"})
+
+
+def _api_kind(request: HttpRequest) -> CallKind:
+    return "graphql" if request.path == GRAPHQL_PATH else "rest"
 
 
 async def _read(scope: Json, receive: Receive) -> HttpRequest | None:
@@ -145,6 +169,9 @@ class Listener(uvicorn.Server):
             timeout_keep_alive=3600,
             ssl_certfile=certificate,
         )
+        config.load()
+        if config.ssl:
+            config.ssl.num_tickets = 0  # no client resumes a session, and making tickets slows each handshake
         super().__init__(config)
         self._bound = bound
         self._ready = threading.Event()
