@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from stackland.core.suites.protocol import Assignment, CodeRequest, Fault, Finding, Outcome, TestResult
+from stackland.core.suites.protocol import Assignment, CodeRequest, Fault, Finding, Outcome, result_of
 from stackland.git.errors import GitError
 from stackland_workers.runner import options
 from stackland_workers.runner.caches import Copy, Scope
@@ -162,7 +162,7 @@ class Shard:
         return not self._outcomes & {Outcome.CRASHED, Outcome.TIMED_OUT}
 
     def _note(self, finding: Finding) -> None:
-        if result := finding if isinstance(finding, TestResult) else finding.failure:
+        if result := result_of(finding):
             self._outcomes.add(result.outcome)
             # A failure can end a merge at once, so it is not reported from a GPU that has broken.
             if result.outcome.is_failure and self._machine.gpus.probe_taken(self._assignment.gpus):
