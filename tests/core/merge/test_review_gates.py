@@ -206,6 +206,11 @@ NO_OWNER = "refuses: #1 has no code owner's approval for `a.py`."
         "a file without an owner": (owned("*.md @admin"), Land),
         "a member of its team": (owned("* @demo/core", teams={"demo/core": {"reviewer"}}), Land),
         "an owner by address": (owned("* r@example.com", addresses={"r@example.com": "reviewer"}), Land),
+        "a file saved as UTF-16": (
+            owned("* @admin".encode("utf-16-le").decode()),
+            Refuse,
+            "refuses ... not UTF-8 text",
+        ),
         "an owner whom GitHub does not know": (owned("* @left", unknown_owners={"left"}), Land),
         "an owner who is the author": (
             owned("* @author"),

@@ -1,5 +1,6 @@
 """Whose fault a failed job is, from its log and from what the job did on the trunk."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -11,7 +12,7 @@ from stackland.core.triage.names import read_mark, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import shards_of
 from stackland.core.triage.verdicts import Category, Context, is_fresh, judge
-from tests.core.builders import ACTIONS_APP, NOW, at, check, table, trunk_commit
+from tests.core.builders import ACTIONS_APP, CI_APP, NOW, at, check, table, trunk_commit
 from tests.support.ci_logs import COMPILE_ERROR, GENERIC, NO_DISK, TIMED_OUT, pytest_log
 from tests.support.verdicts import ADD, BOTH, DISABLED, MUL
 
@@ -138,6 +139,23 @@ def test_the_trunk_is_broken_only_if_the_base_has_every_failure(case, expected):
 )
 def test_nothing_is_excused_without_evidence(case, expected):
     assert_verdict(case(), *expected)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "why"), [({"truncated": True}, "too long"), ({"complete": False}, "may hold more failures")]
+)
+def test_a_log_that_may_hide_a_failure_excuses_nothing(flaw, why):
+    failed, reading = check("pull / test", "failure"), replace(evidence_in(ADD).reading, **flaw)
+
+    assert_verdict(judge(failed, Evidence(reading), context_for(failed, [ADD])), NEW, why)
+
+
+def test_only_the_same_apps_result_on_the_trunk_counts():
+    failed = check("pull / test", "failure", app_id=CI_APP)
+
+    assert_verdict(
+        judge(failed, evidence_in(ADD), context_for(failed, [ADD])), NEW, "no result from the trunk"
+    )
 
 
 @table(

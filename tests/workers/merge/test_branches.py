@@ -33,7 +33,10 @@ def test_viable_strict_follows_the_newest_commit_that_is_green(world, green):
     world.ci(newest, {"ruff": "success"}, "lint")
     assert viable(world) == green
 
-    world.report(running, {"test": "success"})
+    world.report(running, {"test": "success"}, finish=False)
+    assert viable(world) == green  # its workflow may start more jobs
+
+    world.sandbox.finish_workflow_run(running, "success")
     assert viable(world) == newest
     world.ci(partial, {"ruff": "success"}, "lint")
     assert viable(world) == newest
@@ -78,25 +81,21 @@ def test_landed_branches_are_deleted_after_the_delay_once_nothing_open_uses_them
     assert top.state == "open"
 
 
-@pytest.mark.parametrize("why", ["not yet", "reverted", "not asked for"])
-def test_branches_are_kept(world, why):
-    world.push_to_main({CONFIG: "{}\n" if why == "not asked for" else "delete_branches_after_hours: 2\n"})
-    (pull,) = world.submit_stack({"a.py": "1\n"})
-    world.approve(pull)
-    pull.merge()
-    if why == "reverted":
-        world.revert(world.main())
+def test_branches_are_kept_by_default_and_before_the_delay_and_after_a_revert(world):
+    def land(files):
+        (pull,) = world.submit_stack(files)
+        world.approve(pull)
+        pull.merge()
 
-    world.advance(hours=1 if why == "not yet" else 3)
-
+    land({"a.py": "1\n"})
+    world.advance(hours=3)
     assert stack_branches(world) == ["1"]
 
+    world.push_to_main({CONFIG: "delete_branches_after_hours: 2\n"})
+    land({"b.py": "1\n"})
+    world.advance(hours=1)
+    assert "2" in stack_branches(world)
 
-@pytest.mark.parametrize("name", ["pull", "pull / *"])
-def test_viable_strict_waits_for_the_later_jobs_of_a_running_workflow(world, name):
-    sha = world.push_to_main({CONFIG: f"viable_strict: {{checks: ['{name}']}}\n"})
-    world.settle()
-    world.ci(sha, {"build": "success"}, finish=False)
-    world.advance(seconds=20)
-
-    assert world.git("for-each-ref", "refs/heads/viable") == ""
+    world.revert(world.main())
+    world.advance(hours=3)
+    assert "2" in stack_branches(world)

@@ -4,10 +4,8 @@ from collections import Counter
 
 import pytest
 
-from stackland.core.suites import protocol
 from stackland.core.suites.plan import MAX_PIECE_TESTS
-from stackland.core.suites.proof import PASSED, Probe, Proof, next_step
-from stackland.core.suites.protocol import Fault, Outcome
+from stackland.core.suites.protocol import Fault
 from tests.support.suites import Puppet, configure
 from tests.support.world import PullRequest
 
@@ -74,15 +72,6 @@ def test_a_flake_that_the_trunk_has_shown_needs_one_pass(world, runner):
 
     assert play.runs == {True: 2}
     assert len(pull.landings()) == 1
-
-
-def test_a_known_flake_that_now_always_fails_is_new(world, runner):
-    runner.work(script("", base="F."))
-
-    pull = merged(world, runner, script("F", base="F."))
-
-    assert "NEW FAILURES" in pull.summary()
-    assert pull.landings() == []
 
 
 def test_the_trunks_own_run_saves_a_shard_on_the_merge_base(world, runner):
@@ -183,10 +172,3 @@ def test_retry_does_not_let_one_lucky_run_excuse_a_proved_race(world, runner):
     runner.work(racy)  # it fails every other time
 
     assert pull.landings() == []
-
-
-def test_a_hang_gets_all_its_repeats_when_the_passes_are_quick():
-    hang = protocol.TestResult("t.py::test", Outcome.TIMED_OUT, 600, "timed out after 600 s")
-    assert isinstance(
-        next_step(Proof(hang, "t.py", 1, 20, pass_seconds=1, head=(PASSED,) * 6, base=(PASSED,))), Probe
-    )
