@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 
 from scale.stepped import Stepped, stepped_bot
 from scale.workday import LANDINGS, NEW, PUSHES, Push, Workday
-from stackland.store.db.database import JobKind
+from stackland.core.jobs import JobKind
 from stackland.store.status import gauges
 
 SECTION = re.compile(r"<summary><b>([A-Z ]+)</b>")

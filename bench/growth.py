@@ -23,7 +23,7 @@ from rig import wait_for
 from scale.filling import count_rows, fill
 from scale.site import JOBS, Site
 from scale.stepped import Stepped, stepped_bot
-from stackland.store.db.database import Job, JobKind
+from stackland.core.jobs import Job, JobKind
 from stackland.store.jobs import jobs
 from stackland.store.schema import tables
 from stackland_sandbox.demo.bot import running_bot

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from scale.site import JOBS
 from scale.stepped import Stepped
-from stackland.store.db.database import Job, JobKind, Tx
+from stackland.core.jobs import Job, JobKind
+from stackland.store.db.database import Tx
 from stackland.store.jobs import jobs
 from stackland.store.repos import repos
 from stackland.store.schema import tables

@@ -19,9 +19,10 @@ from pydantic_core import to_json
 
 from calls import BOT
 from scale.site import Hook, Site, open_site
+from stackland.core.jobs import Job, JobKind
 from stackland.github.app import GitHubApp
 from stackland.settings import Settings
-from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.db.database import Database
 from stackland.store.jobs import deliveries, jobs
 from stackland.store.jobs.deliveries import Delivery
 from stackland.store.schema import tables

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from stackland.store.db.database import Database, DatabaseError, Job, JobKind
+from stackland.core.jobs import Job, JobKind
+from stackland.store.db.database import Database, DatabaseError
 from stackland.store.jobs import deliveries, jobs
 from stackland.store.jobs.deliveries import Delivery
 from stackland.store.repos import repos

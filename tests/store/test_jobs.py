@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from stackland.store.db.database import Job, JobKind
+from stackland.core.jobs import Job, JobKind
 from stackland.store.jobs import jobs
 
 JOB = Job(JobKind.LAND, 2**33, "main")

@@ -6,9 +6,10 @@ from alembic import command
 from alembic.config import Config
 
 from stackland.core.checks.results import CheckResult
+from stackland.core.jobs import Job, JobKind
 from stackland.core.repos.pulls import Review, ReviewState
 from stackland.store.checks import checks, rollups
-from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.db.database import Database
 from stackland.store.jobs import jobs
 from stackland.store.repos import reviews
 from stackland.store.schema.tables import check_results

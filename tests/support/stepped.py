@@ -9,8 +9,8 @@ import socket
 import threading
 from contextlib import ExitStack, closing, contextmanager
 
+from stackland.core.jobs import JobKind
 from stackland.process import listen
-from stackland.store.db.database import JobKind
 from stackland.store.jobs import deliveries, jobs
 from stackland.web.app import create_app
 from stackland_workers.app.assembly import assemble

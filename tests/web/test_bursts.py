@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from stackland.store.db.database import Database, Job, JobKind
+from stackland.core.jobs import Job, JobKind
+from stackland.store.db.database import Database
 from stackland.store.jobs import jobs
 from stackland.store.jobs.deliveries import Delivery
 from stackland.web.webhook import Inbox

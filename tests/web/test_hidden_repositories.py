@@ -2,7 +2,7 @@
 
 import pytest
 
-from stackland.store.db.database import Job, JobKind
+from stackland.core.jobs import Job, JobKind
 from stackland.store.jobs import jobs
 from stackland.store.repos import repos
 from tests.support.visitors import visitor

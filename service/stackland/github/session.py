@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from cachetools import LRUCache
 
 from stackland.clock import Clock
+from stackland.core.backoff import backoff
 from stackland.core.replies.dry_run import Withheld
 from stackland.core.text.markdown import code
 from stackland.github.errors import Declined, RateLimited, Unavailable
@@ -166,7 +167,9 @@ class Session:
             return max(datetime.fromtimestamp(int(headers["x-ratelimit-reset"]), UTC), now) + timedelta(
                 seconds=1
             )
-        return now + timedelta(minutes=2 ** min(self._limits_in_a_row - 1, 4))
+        return now + backoff(
+            self._limits_in_a_row - 1, shortest=timedelta(minutes=1), longest=timedelta(minutes=16)
+        )
 
 
 def is_query(document: str) -> bool:

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field, TypeAdapter
 
+from stackland.core.jobs import Job, JobKind
 from stackland.core.operations.model import Operation, Plan, Task, patience
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import operations
 
 _OPERATION, _PLAN = TypeAdapter(Operation), TypeAdapter(Plan)
@@ -47,7 +49,7 @@ def create(
         failures=0,
     )
     tx.run(insert)
-    jobs.schedule(tx, _job(repo_id, pull, branch), at)
+    emit(tx, events.OperationCreated(repo_id, pull, branch, at))
 
 
 def first_due(tx: Tx, job: Job) -> Operation | None:
@@ -97,24 +99,8 @@ def postpone(tx: Tx, operation: Operation, until: datetime, *, failed: bool) -> 
     _update(tx, operation, failures=failures, failing_since=since, woken=False)
 
 
-def wake_cherry_picks(tx: Tx, repo_id: int, pull: int) -> None:
-    for operation in open_on(tx, repo_id, pull):
-        if operation.task.kind == "cherry-pick":
-            _update(tx, operation, due_at=tx.now, woken=True)
-            jobs.schedule(tx, _job(repo_id, pull, None))
-
-
-def wake_all(tx: Tx, repo_id: int) -> None:
-    for operation in all_open(tx, repo_id):
-        jobs.schedule(tx, _job(repo_id, operation.pull, operation.branch))
-
-
 def end(tx: Tx, operation: Operation) -> None:
     _update(tx, operation, ended_at=tx.now)
-
-
-def _job(repo_id: int, pull: int, branch: str | None) -> Job:
-    return Job(JobKind.LAND, repo_id, branch) if branch else Job(JobKind.OPERATIONS, repo_id, str(pull))
 
 
 def _of(job: Job) -> sa.ColumnElement[bool]:

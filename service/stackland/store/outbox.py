@@ -21,8 +21,9 @@ from stackland.core.outbox.writes import (
     overwrites,
 )
 from stackland.core.repos.pulls import RepoFacts
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import outbox, repositories
 
 _WRITE: TypeAdapter[Write] = TypeAdapter(Annotated[Write, Field(discriminator="kind")])
@@ -88,9 +89,7 @@ def put(
     }
     nonce = last.nonce if last else secrets.token_hex(8)
     tx.run(outbox.insert(), [{**row, "nonce": nonce, "created_at": tx.now, "due_at": tx.now}])
-    job = Job(JobKind.OUTBOX, repo.installation_id)
-    if job not in tx.to_wake:
-        jobs.schedule(tx, job)
+    emit(tx, events.WriteStored(repo.installation_id))
 
 
 def _is_needless(write: Write, last: sa.Row[Any] | None) -> bool:

@@ -11,8 +11,9 @@ from stackland.core.summary.model import Health
 from stackland.core.summary.pace import Shown
 from stackland.core.triage.verdicts import Verdict
 from stackland.store.db import changes
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import pulls, summaries
 
 _STILL_WATCHED = timedelta(days=1)
@@ -37,11 +38,6 @@ class StoredSummary:
 _SUMMARY = TypeAdapter(StoredSummary)
 
 
-def wake(tx: Tx, repo_id: int, numbers: Collection[int], after: timedelta = timedelta()) -> None:
-    for number in numbers:
-        jobs.schedule(tx, Job(JobKind.SUMMARY, repo_id, str(number)), tx.now + after)
-
-
 def held_up(tx: Tx, repo_id: int, head: str, numbers: Collection[int], ended: Collection[int]) -> set[int]:
     """Those of these pull requests that still wait for a job on `head` when the check runs `ended` have."""
     query = sa.select(summaries.c.number, summaries.c.watched).where(
@@ -54,7 +50,7 @@ def ask_for_refresh(tx: Tx, repo_id: int, number: int, head: str) -> None:
     if not get(tx, repo_id, [number]):
         save(tx, repo_id, StoredSummary(number, head, tx.now))
     tx.run(summaries.update().where(_is(repo_id, number)).values(refreshes=summaries.c.refreshes + 1))
-    wake(tx, repo_id, [number])
+    emit(tx, events.SummariesAsked(repo_id, [number]))
 
 
 def get(tx: Tx, repo_id: int, numbers: Collection[int]) -> dict[int, StoredSummary]:

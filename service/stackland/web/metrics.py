@@ -12,10 +12,11 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stackland import log_setup
+from stackland.core.jobs import JobKind
 from stackland.core.merge.requests import ACTIVE, RequestState
 from stackland.store.db import counters
 from stackland.store.db.counters import Histogram, Tally
-from stackland.store.db.database import Database, JobKind, Tx
+from stackland.store.db.database import Database, Tx
 from stackland.store.jobs import jobs
 from stackland.store.status import gauges
 from stackland.store.suites import runners

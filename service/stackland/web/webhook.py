@@ -16,8 +16,9 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from stackland.core.jobs import Job, JobKind
 from stackland.github.events import read_json
-from stackland.store.db.database import Database, Job, JobKind, Tx
+from stackland.store.db.database import Database, Tx
 from stackland.store.jobs import deliveries, jobs
 from stackland.store.jobs.deliveries import Delivery
 

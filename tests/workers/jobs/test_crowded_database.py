@@ -7,9 +7,12 @@ from contextlib import closing
 import pytest
 
 from stackland.clock import system_clock
-from stackland.store.db.database import Database, Job, JobKind
+from stackland.core.jobs import Job, JobKind
+from stackland.store.db.database import Database
 from stackland.store.jobs import jobs
 from stackland_workers.app import worker
+from stackland_workers.app.registry import JOBS, JobSpec
+from stackland_workers.jobs.queues import SLOW
 from tests.support.servers import fresh_database
 
 
@@ -44,7 +47,7 @@ def test_leases_are_renewed_while_the_sweep_is_held_up(world, monkeypatch):
 
     world.stop_bot()
     world.start_bot(lease_seconds=1)
-    monkeypatch.setitem(worker.HANDLERS, JobKind.PRUNE, lambda _: over.wait(30) and None)
+    monkeypatch.setitem(JOBS, JobKind.PRUNE, JobSpec(lambda _: over.wait(30) and None, SLOW))
     monkeypatch.setattr(worker.Worker, "sweep", sweep)
     try:
         assert held_up.wait(20)

@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from stackland.clock import system_clock
+from stackland.core.jobs import Job, JobKind
 from stackland.github.repository import RepoClient
-from stackland.store.db.database import Database, Job, JobKind
+from stackland.store.db.database import Database
 from stackland.store.jobs import jobs
 from stackland.store.schema import tables
 from stackland_workers.repos.git import RepoGit

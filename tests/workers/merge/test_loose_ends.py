@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from stackland.core.jobs import JobKind
 from stackland.github.ci import CiClient
-from stackland.store.db.database import JobKind
 from stackland.store.schema import tables
 from tests.support.suites import Puppet, configure
 from tests.support.world import BOT

@@ -13,6 +13,7 @@ from stackland.github.app import GitHubApp
 from stackland.settings import DatabaseSettings, Settings, SettingsError
 from stackland.store.db.database import Database, DatabaseError
 from stackland.store.jobs import jobs
+from stackland_workers.app.waking import Waker
 from stackland_workers.app.worker import Worker
 from stackland_workers.jobs import queues
 from stackland_workers.jobs.context import Runtime
@@ -33,7 +34,7 @@ def assemble(
         github = stack.enter_context(closing(GitHubApp(settings, clock)))
         stack.enter_context(_data_folder(settings.data_dir, alone=settings.embedded))
         celery = stack.enter_context(closing(queues.make_celery(settings)))
-        database = stack.enter_context(closing(Database(settings.database, clock, queues.Waker(celery))))
+        database = stack.enter_context(closing(Database(settings.database, clock, Waker(celery))))
         database.migrate()
         database.end_stalled_transactions(settings.lease_seconds)
         if settings.embedded:

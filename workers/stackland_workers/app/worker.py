@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import ExitStack
 from datetime import datetime
 
@@ -11,82 +11,35 @@ from celery import Celery
 from sqlalchemy.exc import OperationalError
 
 from stackland import log_setup
+from stackland.core.backoff import backoff
+from stackland.core.jobs import Job, JobKind
 from stackland.core.replies.dry_run import Withheld
 from stackland.git import folder
 from stackland.git.errors import GitError
 from stackland.github.errors import GitHubError, RateLimited
 from stackland.store.db import counters
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
-from stackland.store.merge import requests
+from stackland.store.jobs import events, jobs
+from stackland.store.jobs.wakeups import emit
 from stackland.store.queue import queue_candidates
 from stackland.store.repos import repos
 from stackland.store.status import gauges
 from stackland.store.suites import shards
-from stackland_workers.commands.reading import handle_commands
+from stackland_workers.app.registry import JOBS
+from stackland_workers.app.waking import wake
 from stackland_workers.jobs import queues
 from stackland_workers.jobs.consumer import QueueConsumer
-from stackland_workers.jobs.context import JobContext, LeaseLost, OtherMode, Runtime, backoff
+from stackland_workers.jobs.context import JobContext, LeaseLost, OtherMode, Runtime
 from stackland_workers.jobs.limits import Lanes
-from stackland_workers.labels.automatic import label_automatically
-from stackland_workers.labels.ciflow import sync_tags
-from stackland_workers.operations.running import run_operations
 from stackland_workers.outbox import dry_run
-from stackland_workers.outbox.sending import send_writes
-from stackland_workers.queue.candidate import watch_candidate
 from stackland_workers.restore.reconciling import Reconciler
-from stackland_workers.suites.choosing import choose_suites
-from stackland_workers.suites.dispatching import dispatch_shards
-from stackland_workers.suites.durations import learn_durations
-from stackland_workers.summary.job import summarise
-from stackland_workers.sync.backfill import take_in
-from stackland_workers.sync.ci_issues import follow_marks
-from stackland_workers.sync.config_check import check_config
-from stackland_workers.sync.ingest import ingest
-from stackland_workers.sync.installations import sync_installations
-from stackland_workers.sync.resync import resync
-from stackland_workers.trunk.following import follow_trunk
-from stackland_workers.trunk.lander import land
-from stackland_workers.trunk.viable import follow_green
-from stackland_workers.upkeep import pruning
-from stackland_workers.upkeep.rollups import refresh_rollups
 
 log = logging.getLogger(__name__)
-
-# Each returns when it next wants to run, if it does.
-HANDLERS: dict[JobKind, Callable[[JobContext], datetime | None]] = {
-    JobKind.INGEST: ingest,
-    JobKind.COMMANDS: handle_commands,
-    JobKind.LAND: land,
-    JobKind.OUTBOX: send_writes,
-    JobKind.INSTALLATIONS: sync_installations,
-    JobKind.RESYNC: resync,
-    JobKind.TRUNK: follow_trunk,
-    JobKind.CONFIG_CHECK: check_config,
-    JobKind.SUMMARY: summarise,
-    JobKind.CI_ISSUES: follow_marks,
-    JobKind.SUITES: choose_suites,
-    JobKind.DISPATCH: dispatch_shards,
-    JobKind.DURATIONS: learn_durations,
-    JobKind.OPERATIONS: run_operations,
-    JobKind.LABELS: label_automatically,
-    JobKind.TAGS: sync_tags,
-    JobKind.VIABLE: follow_green,
-    JobKind.ROLLUPS: refresh_rollups,
-    JobKind.PRUNE: pruning.prune,
-    JobKind.BACKFILL: take_in,
-    JobKind.CANDIDATE: watch_candidate,
-}
 
 _SWEEP_SECONDS = 0.5
 _REWAKE_SECONDS = 10
 _RENEWALS_PER_LEASE = 6
 _REPORT_SECONDS = 5
 _PATIENCE_SECONDS = 1
-_USE_THE_MIRROR = {
-    *(JobKind.COMMANDS, JobKind.LAND, JobKind.OPERATIONS, JobKind.SUMMARY, JobKind.SUITES, JobKind.CANDIDATE),
-    *(JobKind.LABELS, JobKind.TAGS, JobKind.TRUNK, JobKind.CONFIG_CHECK, JobKind.VIABLE, JobKind.BACKFILL),
-}
 
 
 class Worker:
@@ -145,10 +98,10 @@ class Worker:
                 log.warning("The job will be tried again when the database answers: %s", error.orig)
 
     def _admit(self, job: Job) -> None:
-        mirror = self._runtime.settings.mirror_of(job.subject)
-        if job.kind not in _USE_THE_MIRROR or folder.has_refs(mirror):
+        spec, mirror = JOBS[job.kind], self._runtime.settings.mirror_of(job.subject)
+        if not spec.uses_mirror or folder.has_refs(mirror):
             self._lanes.run(job, (job.kind, job.subject), _PATIENCE_SECONDS)
-        elif queues.queue_of(job) == queues.LANDING:  # someone waits for this clone, so it starts now
+        elif spec.queue == queues.LANDING:  # someone waits for this clone, so it starts now
             self._lanes.run(job, (job.kind, job.subject), patience=0)
         else:  # an installation on many repositories clones a few at a time
             self._lanes.run(job, "first clones", patience=0)
@@ -178,7 +131,7 @@ class Worker:
             if job not in self._woken_at:
                 self._woken_at[job] = now
                 try:
-                    queues.wake(self._celery, job)
+                    wake(self._celery, job)
                 except Exception:
                     self._woken_at.clear()  # a broker that comes back has lost the earlier ones too
                     raise
@@ -193,11 +146,11 @@ class Worker:
         consumer.wait_until_ready(abandon=self._runtime.stopping)
 
     def _handle(self, lease: jobs.Lease) -> tuple[datetime | None, bool]:
-        job = JobContext(self._runtime, lease)
+        spec, job = JOBS[lease.job.kind], JobContext(self._runtime, lease)
         try:
-            return HANDLERS[lease.job.kind](self._reconciler.before(job)), False
+            return spec.handler(self._reconciler.before(job) if spec.reconcile_first else job), False
         except Withheld as withheld:
-            dry_run.show_once(job, str(withheld))
+            dry_run.show_once(job, int(job.scope) if spec.about_a_pull else 0, str(withheld))
             return None, False
         except OtherMode:
             log.warning("%s waits: a newer worker has another STACKLAND_DRY_RUN. Restart this one", lease.job)
@@ -217,15 +170,15 @@ class Worker:
         """Anything may have happened on GitHub while no worker was up."""
         with self._runtime.database.write() as tx:
             dry_run.switch_to(tx, self._runtime.settings)
-            jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
-            jobs.schedule(tx, Job(JobKind.PRUNE), tx.now + pruning.FIRST_AFTER)
             shards.forgive_silence(tx)
-            for repo in repos.active(tx):
-                jobs.schedule(tx, Job(JobKind.RESYNC, repo.id))
-                jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
-                jobs.schedule(tx, Job(JobKind.BACKFILL, repo.id))
-                requests.wake(tx, repo.id)
-                queue_candidates.read_again(tx, repo.id)
+            repo_ids = [repo.id for repo in repos.active(tx)]
+            for kind, spec in JOBS.items():
+                if periodic := spec.periodic:
+                    for subject in repo_ids if periodic.per_repo else [0]:
+                        jobs.schedule(tx, Job(kind, subject), tx.now + periodic.first_after)
+            for repo_id in repo_ids:
+                emit(tx, events.WorkerStarted(repo_id))
+                queue_candidates.read_again(tx, repo_id)
 
     def _report(self) -> None:
         """Shares what this process knows of GitHub's rate limit, and shows that it is at work."""

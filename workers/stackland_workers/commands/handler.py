@@ -42,6 +42,8 @@ from stackland.store import operations, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
 from stackland.store.commands.commands import Handled
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import pulls, timeline
 from stackland.store.repos.repos import StoredRepo
@@ -293,5 +295,5 @@ class CommandHandler:
                     suite_runs.add_ask(tx, repo, member, ask)
             if again := list(filter(can_rerun, failed)):
                 reruns.ask(tx, repo.id, member.head, again, automatic=False)
-                summaries.wake(tx, repo.id, [number])
+                emit(tx, events.SummariesAsked(repo.id, [number]))
         self.notifier.answer(post, "+1", replies.retrying(post.author, names[True], names[False]))

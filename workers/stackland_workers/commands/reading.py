@@ -21,6 +21,8 @@ from stackland.github.transport import both
 from stackland.store.commands import commands, dry_runs
 from stackland.store.commands.commands import Handled, Unhandled
 from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import pulls, repos
 from stackland.store.repos.repos import StoredRepo
@@ -150,10 +152,9 @@ def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
     with workspace.db.write() as tx:
         branch = talks.default_branch or repo.default_branch
         pulls.remember(tx, repo.id, [talk.pull.summary for talk in talks.by_number.values() if talk.pull])
-        # The lander holds back while a cancel is unanswered, even one that turns out not to count.
         posts = [item.post for item in waiting] + [item.post for item in confirmed]
         cancels = [post.number for post in posts if isinstance(command_in(repo, post), Cancel)]
-        requests.wake_for_pulls(tx, repo.id, cancels)
+        emit(tx, events.CancelRead(repo.id, cancels))
         if branch != repo.default_branch:
             repos.update(tx, repo.id, default_branch=branch, config_stale=True)
         handler = CommandHandler(tx, branch, writers)

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from stackland.core.jobs import Job, JobKind
 from stackland.core.repos.commits import Person
 from stackland.github.app import GitHubApp
 from stackland.github.errors import Unavailable
 from stackland.github.repository import RepoClient
 from stackland.settings import Settings
 from stackland.store.commands import dry_runs
-from stackland.store.db.database import Database, Job, JobKind, Tx
+from stackland.store.db.database import Database, Tx
 from stackland.store.jobs import jobs
 from stackland.store.repos import repos
 from stackland.store.repos.repos import StoredRepo
@@ -123,8 +124,3 @@ class JobContext:
         with self.read() as tx:
             repo = repos.get(tx, self.subject)
         return repo if repo and repo.active else None
-
-
-def backoff(failures: int) -> timedelta:
-    """1, 2, 4… seconds, up to a minute."""
-    return timedelta(seconds=min(2 ** min(failures, 6), 60))

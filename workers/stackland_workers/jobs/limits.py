@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from stackland.store.db.database import Job
+from stackland.core.jobs import Job
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,10 @@
 """Celery, used only to wake workers and runners. A lost or repeated message changes nothing."""
 
 import ssl
-import time
 
 from celery import Celery
 
 from stackland.settings import EMBEDDED_BROKER, RunnerSettings, Settings
-from stackland.store.db.database import Job, JobKind
 
 TASK = "stackland.run_job"
 SHARD_TASK = "stackland.run_shard"
@@ -14,18 +12,6 @@ NUDGE_TASK = "stackland.nudge"
 LANDING, SUMMARIES, SLOW = "landing", "summaries", "slow"
 THREADS = {LANDING: 8, SUMMARIES: 4, SLOW: 3}
 
-_SLOW_KINDS = {
-    JobKind.INSTALLATIONS,
-    JobKind.RESYNC,
-    JobKind.TRUNK,
-    JobKind.CONFIG_CHECK,
-    JobKind.CI_ISSUES,
-    JobKind.DURATIONS,
-    JobKind.VIABLE,
-    JobKind.ROLLUPS,
-    JobKind.PRUNE,
-    JobKind.BACKFILL,
-}
 _REDIS_OPTIONS = {
     # Redis keeps no copy of a message that a worker has taken, so its visibility timeout never repeats one,
     # and a runner needs no key but its queue's. The sweeper makes up for what a dead worker took with it.
@@ -36,13 +22,6 @@ _REDIS_OPTIONS = {
     "socket_timeout": 3,
     "socket_keepalive": True,
 }
-_REST_SECONDS = 2
-
-
-def queue_of(job: Job) -> str:
-    if job.kind in (JobKind.SUMMARY, JobKind.SUITES, JobKind.LABELS, JobKind.TAGS, JobKind.CANDIDATE):
-        return SUMMARIES
-    return SLOW if job.kind in _SLOW_KINDS else LANDING
 
 
 def runner_queue(name: str) -> str:
@@ -73,31 +52,6 @@ def _tls(settings: Settings | RunnerSettings) -> dict[str, object] | None:
         return None
     authority = {"ssl_ca_certs": str(settings.broker_ca_file)} if settings.broker_ca_file else {}
     return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True, **authority}
-
-
-class Waker:
-    """After a failure it leaves the broker alone for a while, so that callers do not each wait for it."""
-
-    def __init__(self, celery: Celery) -> None:
-        self._celery = celery
-        self._rests_until = 0.0
-
-    def __call__(self, job: Job) -> None:
-        if (began := time.monotonic()) < self._rests_until:
-            return  # the sweeper sends it
-        try:
-            wake(self._celery, job)
-        except Exception:
-            now = time.monotonic()
-            self._rests_until = now + max(_REST_SECONDS, 10 * (now - began))
-            raise
-
-
-def wake(celery: Celery, job: Job) -> None:
-    if job.kind is JobKind.SHARD:
-        hand_over(celery, job.scope, job.subject)
-    else:
-        celery.send_task(TASK, (job.kind.value, job.subject, job.scope), queue=queue_of(job))
 
 
 def hand_over(celery: Celery, runner_name: str, shard_id: int) -> None:

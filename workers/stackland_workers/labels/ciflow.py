@@ -13,7 +13,8 @@ from stackland.core.text.markdown import code, codes
 from stackland.git.errors import GitError
 from stackland.git.pushing import PushStatus
 from stackland.git.remote import is_valid_ref
-from stackland.store.merge import requests
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import pulls, tags
 from stackland.store.repos.tags import Tag
 from stackland_workers.jobs.context import JobContext
@@ -54,7 +55,7 @@ def sync_tags(job: JobContext) -> datetime | None:
         unknown = _unlisted(workspace.config.current(), wanted.keys() - known.keys())
     with RepoDatabase(job, repo).write() as tx:
         tags.replace_all(tx, repo.id, number, done)
-        requests.wake_for_pulls(tx, repo.id, [number])
+        emit(tx, events.TagsPushed(repo.id, [number]))
         notifier = tx.notifier
         notes = [f"{code(tag.label)} starts nothing yet. {tag.obstacle}" for tag in done if tag.obstacle][:5]
         notes += (

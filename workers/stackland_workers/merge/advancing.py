@@ -3,6 +3,7 @@
 import logging
 from datetime import timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.commands.model import Cancel, Rebase
 from stackland.core.commands.parsing import parse_command
@@ -19,14 +20,14 @@ from stackland.github.errors import Declined, GitHubError, RateLimited
 from stackland.store import operations, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import candidates, requests
 from stackland.store.repos import freezes, pulls, reviews
 from stackland.store.repos.repos import StoredRepo
 from stackland.store.triage import reruns
 from stackland_workers.jobs.context import LeaseLost
-from stackland_workers.labels.wake import wake_tags
 from stackland_workers.merge.evaluation import Evaluation, evaluate
 from stackland_workers.merge.news import Bookmark, News, bookmark
 from stackland_workers.merge.outcomes import Outcomes
@@ -113,14 +114,14 @@ def _act(
     # A request that was taken up after a restore can be older than `commands_since`, as can its `cancel`.
     since = min(repo.commands_since or request.commanded_at, request.commanded_at)
     if commands.add_read(tx, repo.id, found_commands(posts, since)):
-        jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+        emit(tx, events.CommandArrived(repo.id))
     for layer in evaluation.layers:
         if layer.standing.landing and layer.standing.revert:
             outcomes.reverted(layer.pull.number, layer.standing.landing.sha)
     if not isinstance(evaluation.decision, decide.Land):
         _store_checks(tx, repo.id, evaluation, results_mark)
     if set(evaluation.sevs) != {sev for sev in freezes.open_sevs(tx, repo.id) if sev.blocking}:
-        jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
+        emit(tx, events.CiIssueChanged(repo.id))
 
     match evaluation.decision:
         case decide.AlreadyLanded(sha):
@@ -142,7 +143,8 @@ def _act(
         case decide.Wait(pins, blockers, until):
             # Only a lost webhook makes this timer matter, and a long wait must not eat the rate limit.
             soonest = timedelta(seconds=tx.settings.recheck_seconds)
-            recheck = min(max((tx.now - max(pin.seen_at for pin in pins)) / 4, soonest), soonest * 8)
+            waited = tx.now - max(pin.seen_at for pin in pins)
+            recheck = backoff(waited=waited, share=1 / 4, shortest=soonest, longest=soonest * 8)
             leave_if_blocked(tx, repo.id, request, pins, blockers)
             outcomes.wait(pins, blockers, min(until, tx.now + recheck))
             _set_going(tx, workspace, request, evaluation)
@@ -205,7 +207,7 @@ def _set_going(tx: RepoTx, workspace: Workspace, request: Request, evaluation: E
         _add_labels(tx, request, evaluation)
         evaluation.suites.start(tx, workspace, request.id, evaluation.layers)
         for pull in evaluation.pulls:
-            wake_tags(tx, repo, pull.summary)
+            emit(tx, events.RequestWaits(repo, pull.summary))
 
 
 def _add_labels(tx: RepoTx, request: Request, evaluation: Evaluation) -> None:
@@ -217,7 +219,7 @@ def _add_labels(tx: RepoTx, request: Request, evaluation: Evaluation) -> None:
 def _store_checks(tx: Tx, repo_id: int, evaluation: Evaluation, results_mark: int) -> None:
     for pull in evaluation.pulls:
         if pull.open and pull.reports and checks.correct(tx, repo_id, pull.head, pull.reports, results_mark):
-            summaries.wake(tx, repo_id, [pull.number])
+            emit(tx, events.ChecksChanged(repo_id, [pull.number], urgent=True))
 
 
 def _pass_to_summaries(
@@ -230,10 +232,10 @@ def _pass_to_summaries(
             tx, repo_id, pull.head, [check for check in pull.checks if check.run_id in again], automatic=True
         )
     held = {blocker.pull for blocker in blockers if blocker.pull and blocker.gate is Gate.CHECK}
-    summaries.wake(tx, repo_id, held)
+    emit(tx, events.SummariesAsked(repo_id, held))
     stored = summaries.get(tx, repo_id, held)
     if any(summary.verdicts and summary.revision != evaluation.revisions[n] for n, summary in stored.items()):
-        requests.wake(tx, repo_id, [request.id])
+        emit(tx, events.GatesChanged(repo_id, [request.id]))
 
 
 def _stop(tx: Tx, repo_id: int, request: Request, numbers: list[int]) -> Stop | None:
@@ -280,7 +282,7 @@ def _recover(tx: RepoTx, repo: StoredRepo, request: Request, error: Exception) -
     elif isinstance(error, Unsettled) and lasted >= error.patience:
         outcomes.refuse((error.refusal,))
     else:
-        pause = min(max(lasted / 2, timedelta(seconds=1)), timedelta(minutes=1))
+        pause = backoff(waited=lasted)
         until = error.until if isinstance(error, RateLimited) else tx.now + pause
         outcomes.postpone(blocker, min(until, request.deadline), since, tell=lasted >= TELL_AFTER)
 

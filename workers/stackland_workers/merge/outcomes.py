@@ -13,8 +13,8 @@ from stackland.core.queue.text import in_the_queue
 from stackland.core.replies.comments import summary
 from stackland.core.text.markdown import code
 from stackland.store import operations
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import candidates, requests
 from stackland.store.queue import queue_entries
 from stackland.store.repos.timeline import EventKind
@@ -131,11 +131,7 @@ class Outcomes:
         for request in served:
             if request.stop and not request.stop.replaced:
                 notifier.about(request, "too-late", notifier.replies(request.pull).too_late_to_stop(request))
-        if candidate.branch == self._repo.default_branch:
-            requests.wake_for_pulls(tx, self._repo.id, shas)
-            jobs.schedule(tx, Job(JobKind.TRUNK, self._repo.id))  # which wakes the others that it concerns
-        else:
-            requests.wake(tx, self._repo.id)
+        emit(tx, events.Landed(self._repo.id, shas, candidate.branch == self._repo.default_branch))
         log.info("%s: request %d landed %s on %s", self._repo.name, self._request.id, shas, candidate.branch)
 
     def reverted(self, number: int, sha: str) -> None:
@@ -143,7 +139,7 @@ class Outcomes:
 
     def _after_landing(self, request: Request, number: int) -> None:
         tx, repo, hours = self._tx, self._repo, self._repo.features.delete_branches_after_hours
-        operations.wake_cherry_picks(tx, repo.id, number)
+        emit(tx, events.PullClosed(repo.id, [number]))
         if hours and request.ghstack_folder:
             operations.create(tx, repo.id, number, DeleteBranches(), at=tx.now + timedelta(hours=hours))
 

@@ -4,6 +4,7 @@ import logging
 from datetime import datetime, timedelta
 from itertools import takewhile
 
+from stackland.core.backoff import backoff
 from stackland.core.blockers import Blocker, Gate
 from stackland.core.checks.reports import CheckState
 from stackland.core.merge.requests import PendingPush, Request
@@ -17,7 +18,6 @@ from stackland.git.replay import build
 from stackland.github.errors import GitHubError
 from stackland.store.db.database import Tx
 from stackland.store.merge import candidates, requests
-from stackland_workers.jobs.context import backoff
 from stackland_workers.merge.evaluation import evaluate
 from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.repos.checks import read_checks

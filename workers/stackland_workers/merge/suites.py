@@ -12,7 +12,8 @@ from stackland.core.suites.counting import ToLand, counted_runs
 from stackland.core.suites.coverage import Member, tested_at
 from stackland.core.suites.runs import RunState, SuiteRun, Target
 from stackland.git.mirror import Mirror
-from stackland.store.merge import requests
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.suites import suite_runs
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace
@@ -32,14 +33,15 @@ class SuiteNeeds:
         life = Lifecycle(tx, repo, tx.settings)
         made = [life.ensure(target, suite) for target, suite in self.missing]
         if any(run.state is RunState.HELD for run in (*made, *self.seen)):
-            suite_runs.wake(tx, repo, [layer.pull.summary for layer in layers])
+            for layer in layers:
+                emit(tx, events.SuiteHeld(repo, layer.pull.summary))
         # Until now the request was not known to hold the lower pull requests, so their news passed it by.
         now = suite_runs.by_ids(tx, [run.id for run in self.seen])
         if any(
             (run.ended_at, run.failed_at) != (now[run.id].ended_at, now[run.id].failed_at)
             for run in self.seen
         ):
-            requests.wake(tx, repo.id, [request_id])
+            emit(tx, events.GatesChanged(repo.id, [request_id]))
 
 
 def with_suites(workspace: Workspace, stack: Stack, suites: Sequence[Suite]) -> tuple[Stack, SuiteNeeds]:

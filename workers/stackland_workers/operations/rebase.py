@@ -18,6 +18,8 @@ from stackland.git.mirror import Mirror
 from stackland.git.pushing import PushStatus
 from stackland.git.replay import build, same_change
 from stackland.store import operations
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import repos
 from stackland.store.repos.timeline import EventKind
@@ -241,4 +243,4 @@ def _tell(context: OperationContext, plan: Plan, *, stacked: bool) -> None:
         for number in plan.pulls.keys() - {operation.pull}:
             tx.notifier.record(number, EventKind.DONE, plan.note)
         if operation.request_id:
-            requests.wake(tx, tx.repo.id, [operation.request_id])
+            emit(tx, events.GatesChanged(tx.repo.id, [operation.request_id]))

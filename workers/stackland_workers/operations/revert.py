@@ -15,7 +15,8 @@ from stackland.core.text.markdown import code, mention, pull_list
 from stackland.git.culprit import conflict_culprit
 from stackland.git.replay import build
 from stackland.git.undoing import left_of
-from stackland.store.merge import requests
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos.timeline import EventKind
 from stackland_workers.merge.policy import revert_blockers
 from stackland_workers.operations.context import OperationContext, was_pushed
@@ -172,4 +173,4 @@ def _tell(context: OperationContext, command: Revert, plan: Plan, landings: Land
                 tx.notifier.record(number, EventKind.DONE, done)
                 body = tx.notifier.replies(number).say("### Reverted", done, why, step)
                 tx.notifier.comment(number, context.key("end"), body, Priority.REQUEST)
-        requests.wake(tx, tx.repo.id)
+        emit(tx, events.Reverted(tx.repo.id))

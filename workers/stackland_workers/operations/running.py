@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from stackland.core.backoff import backoff
 from stackland.core.blockers import Blocker, Gate
 from stackland.core.merge.requests import RequestState
 from stackland.core.operations.model import Operation, Refusal
@@ -16,7 +17,7 @@ from stackland.github.errors import Declined, GitHubError, RateLimited
 from stackland.store import operations
 from stackland.store.merge import requests
 from stackland.store.repos.timeline import EventKind
-from stackland_workers.jobs.context import JobContext, LeaseLost, backoff
+from stackland_workers.jobs.context import JobContext, LeaseLost
 from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.operations.add_labels import add_labels
 from stackland_workers.operations.cherry_pick import cherry_pick

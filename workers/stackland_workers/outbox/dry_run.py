@@ -5,7 +5,7 @@ import logging
 from stackland.core.merge.requests import Request, RequestState
 from stackland.settings import Settings
 from stackland.store.commands import dry_runs
-from stackland.store.db.database import JobKind, Tx
+from stackland.store.db.database import Tx
 from stackland.store.merge import requests
 from stackland.store.repos import repos, timeline
 from stackland.store.repos.repos import StoredRepo
@@ -16,7 +16,6 @@ from stackland_workers.outbox.notify import Notifier
 log = logging.getLogger(__name__)
 
 _ENDED = "The dry run ended, and its requests with it."
-_ABOUT_A_PULL = (JobKind.TAGS, JobKind.LABELS, JobKind.SUMMARY, JobKind.OPERATIONS)
 _LOOK_BACK = 20
 
 
@@ -52,9 +51,8 @@ def show(tx: Tx, repo: StoredRepo, number: int, text: str) -> None:
         timeline.add(tx, repo.id, number, Event(EventKind.DRY_RUN, text, tx.now))
 
 
-def show_once(job: JobContext, text: str) -> None:
+def show_once(job: JobContext, number: int, text: str) -> None:
     """For a job that keeps something in step, and so wants the same write each time that it runs."""
-    number = int(job.scope) if job.kind in _ABOUT_A_PULL else 0
     if repo := job.repo():
         with job.runtime.database.write() as tx:
             if all(event.text != text for event in timeline.of_pull(tx, repo.id, number, _LOOK_BACK)):

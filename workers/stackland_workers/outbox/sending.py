@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.labels.labelling import with_cc
 from stackland.core.outbox.reply_records import Record, footer, replies_in, summary_record
 from stackland.core.outbox.writes import (
@@ -32,7 +33,7 @@ from stackland.store.db.database import Tx
 from stackland.store.outbox import Attempt, Head
 from stackland.store.repos import repos
 from stackland.store.repos.repos import StoredRepo
-from stackland_workers.jobs.context import JobContext, LeaseLost, backoff
+from stackland_workers.jobs.context import JobContext, LeaseLost
 from stackland_workers.outbox import dry_run
 
 log = logging.getLogger(__name__)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.blockers import Blocker, Effect, Gate
 from stackland.core.checks.reports import Check
 from stackland.core.checks.results import lacks_a_workflow, reports_from
@@ -18,8 +19,9 @@ from stackland.git.errors import GitError
 from stackland.git.pushing import PushOutcome, PushStatus
 from stackland.github.errors import GitHubError
 from stackland.store.checks import checks
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.triage import reruns
@@ -97,8 +99,7 @@ class _Watch:
             elif lasted >= TELL_AFTER and (outcomes := self._outcomes(tx, stored)):
                 outcomes.tell_of_delay(reason)
             failed = self._save(tx, stored, replace(stored, blockers=blockers, result=result_of(blockers)))
-            pause = min(max(lasted / 2, timedelta(seconds=1)), timedelta(minutes=1))
-            return tx.now if failed.is_spent else tx.now + pause
+            return tx.now if failed.is_spent else tx.now + backoff(waited=lasted)
 
     def _push(self) -> PushOutcome:
         candidate, workspace = self._candidate, self._workspace
@@ -139,7 +140,8 @@ class _Watch:
 
     def _next_read(self, heard: datetime) -> datetime:
         soonest = timedelta(seconds=self._workspace.settings.recheck_seconds)
-        return heard + min(max((heard - self._candidate.created_at) / 4, soonest), soonest * 8)
+        waited = heard - self._candidate.created_at
+        return heard + backoff(waited=waited, share=1 / 4, shortest=soonest, longest=soonest * 8)
 
     def _start_suites(self) -> None:
         candidate, workspace = self._candidate, self._workspace
@@ -213,5 +215,5 @@ class _Watch:
     def _save(self, tx: Tx, old: QueueCandidate, new: QueueCandidate) -> QueueCandidate:
         if new.result is not Result.RUNNING:
             new = replace(new, decided_at=new.decided_at or tx.now)
-            jobs.schedule(tx, Job(JobKind.LAND, self._repo.id, new.branch))
+            emit(tx, events.QueueChanged(self._repo.id, new.branch))
         return queue_candidates.save(tx, self._repo.id, old, new)

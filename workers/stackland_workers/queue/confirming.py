@@ -11,6 +11,8 @@ from stackland.core.merge.requests import Landing, PendingPush
 from stackland.core.queue.checks import result_of
 from stackland.core.queue.model import Result
 from stackland.core.queue.records import Exit, QueueCandidate, QueueEntry
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import candidates, requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland_workers.merge.advancing import advance, has_unanswered_cancel
@@ -55,7 +57,7 @@ def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> Pendin
             if result_of([*blockers, *if_hinted]) is not Result.GREEN:
                 running = replace(stored, result=Result.RUNNING, judged_at=None)
                 queue_candidates.save(tx, tx.repo.id, stored, running)
-                queue_candidates.wake(tx, tx.repo.id, stored.id)
+                emit(tx, events.CandidatesChanged(tx.repo.id, [stored.id]))
                 break
             todo = [
                 e
@@ -110,7 +112,7 @@ def _record(
         landings += [replace(x, request_id=request.id, tested_as=candidate.sha) for x in part.landings]
     if {x.pull: x.pick.change for x in landings} != {n: x.pick.change for n, x in approved.items()}:
         queue_entries.end(tx, entries, Exit.LEFT)
-        requests.wake(tx, tx.repo.id, [request.id for request in served])
+        emit(tx, events.LeftQueue(tx.repo.id, [request.id for request in served]))
         return tx.now
     excused = tuple(f"In the queue: {blocker.reason}" for blocker in passed_over)
     final = tuple(

@@ -13,8 +13,9 @@ from stackland.core.queue.search import Found, next_step, tests_to_search
 from stackland.core.suites.findings import evidence_of, verdict_of
 from stackland.core.suites.runs import LIVE, SuiteRun, Target, check_name
 from stackland.core.text.markdown import code, link
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.queue import queue_candidates
 from stackland.store.suites import results, suite_runs
 from stackland.store.triage import evidence
@@ -48,7 +49,7 @@ def search(db: RepoDatabase, git: RepoGit, candidate: QueueCandidate, bot: BotCo
         if found is None:
             return ends
         queue_candidates.save(tx, tx.repo.id, stored, replace(found, result=Result.RED))
-        jobs.schedule(tx, Job(JobKind.LAND, tx.repo.id, stored.branch))
+        emit(tx, events.QueueChanged(tx.repo.id, stored.branch))
         return None
 
 
@@ -72,7 +73,7 @@ def _go_on(life: Lifecycle, candidate: QueueCandidate, trees: Mapping[str, str])
         sha, only = candidate.parts[step.depth - 1].sha, _failed_tests(tx, whole)
         target = Target(sha, trees[sha], None, whole.base, "", whole.from_fork, candidate.id, only)
         life.search(target, whole.suite)
-        queue_candidates.wake(tx, life.repo.id, candidate.id)
+        emit(tx, events.CandidatesChanged(life.repo.id, [candidate.id]))
         return None
     if step.depth is None:
         return candidate

@@ -20,8 +20,8 @@ from stackland.core.queue.planner import plan
 from stackland.core.queue.records import Ending, Exit, QueueCandidate
 from stackland.core.queue.upkeep import as_planned, brought_up_to_date
 from stackland.core.triage.verdicts import EXCUSED
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.repos.timeline import EventKind
@@ -57,7 +57,7 @@ def tend(workspace: Workspace) -> PendingPush | datetime:
     if default_tip != workspace.repo.trunk_tip:  # or the candidates' jobs would go by an older config
         workspace.config.refresh()
         with workspace.db.write() as tx:
-            jobs.schedule(tx, Job(JobKind.TRUNK, tx.repo.id))
+            emit(tx, events.TrunkMoved(tx.repo.id))
     workspace.history(branch).index_up_to(tip)
     allowed = DEADLINES_ONCE_TESTED * timedelta(hours=config.bot.merge_deadline_hours)
     turn = _Turn(workspace, branch, tip, config.bot.queue.max_parallel, allowed)
@@ -84,7 +84,7 @@ def _dissolve(db: RepoDatabase, branch: str) -> None:
         queue_entries.end_with_their_requests(tx, repo_id, branch)
         entries = queue_entries.queued(tx, repo_id, branch)
         queue_entries.end(tx, [entry.id for entry in entries], Exit.LEFT)
-        requests.wake(tx, repo_id, [entry.request_id for entry in entries])
+        emit(tx, events.LeftQueue(repo_id, [entry.request_id for entry in entries]))
         live = queue_candidates.live(tx, repo_id, branch)
         for old, new in zip(live, _followed(tx, live, ""), strict=True):
             queue_candidates.save(tx, repo_id, old, new)
@@ -178,7 +178,8 @@ class _Turn:
             queue_entries.add_clashes(tx, misfit.entry, misfit.clashes)
             return
         queue_entries.end(tx, [misfit.entry], Exit.LEFT)
-        requests.wake(tx, tx.repo.id, [queue_entries.by_ids(tx, [misfit.entry])[misfit.entry].request_id])
+        entry = queue_entries.by_ids(tx, [misfit.entry])[misfit.entry]
+        emit(tx, events.LeftQueue(tx.repo.id, [entry.request_id]))
 
     def _end(self, tx: RepoTx, candidate_id: int, ending: Ending) -> None:
         if old := queue_candidates.get(tx, candidate_id):
@@ -189,7 +190,7 @@ class _Turn:
         if new.ending:
             log.info("%s: %s has ended: %s", tx.repo.name, new.name, new.ending)
         elif new.stands_on != old.stands_on and new.result is Result.RUNNING and new.verdicts:
-            queue_candidates.wake(tx, tx.repo.id, new.id)
+            emit(tx, events.CandidatesChanged(tx.repo.id, [new.id]))
 
     def _landed_since(self, candidate: QueueCandidate, entry: int) -> list[int]:
         workspace, mirror = self.workspace, self.workspace.mirror

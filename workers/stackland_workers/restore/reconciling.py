@@ -11,7 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from stackland.core.backoff import backoff
 from stackland.core.commands.model import Rebase
+from stackland.core.jobs import JobKind
 from stackland.core.merge.requests import Request, RequestState
 from stackland.core.operations.model import Operation
 from stackland.core.outbox.reply_records import (
@@ -29,14 +31,15 @@ from stackland.core.stacks.layers import folder_of
 from stackland.git.errors import GitError
 from stackland.github.errors import GitHubError
 from stackland.store import operations, outbox
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import candidates, requests
 from stackland.store.repos import repos
 from stackland.store.repos.repos import StoredRepo
 from stackland.store.repos.timeline import EventKind
 from stackland.store.suites import suite_runs
-from stackland_workers.jobs.context import JobContext, backoff
+from stackland_workers.jobs.context import JobContext
 from stackland_workers.outbox.notify import anchor_of_answer, request_key
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
@@ -46,7 +49,6 @@ from stackland_workers.restore.unannounced import finish_landings
 
 log = logging.getLogger(__name__)
 
-_ACT_ON_COMMANDS = (JobKind.COMMANDS, JobKind.LAND, JobKind.OPERATIONS, JobKind.SUITES, JobKind.CANDIDATE)
 _OUTCOME = "It ended after the backup that the database was restored from. The pull request has the answer."
 
 
@@ -80,7 +82,7 @@ class Reconciler:
         if job.kind is JobKind.OUTBOX:
             with job.read() as tx:
                 return repos.by_ids(tx, outbox.repos_with_unsent(tx, job.subject) - done)
-        if job.kind in _ACT_ON_COMMANDS and job.subject not in done and (repo := job.repo()):
+        if job.subject not in done and (repo := job.repo()):
             return [repo]
         return []
 
@@ -222,4 +224,4 @@ def _catch_up_request(tx: RepoTx, request: Request, told: Mapping[str, Reply]) -
     requests.end(tx, request, state, _OUTCOME)
     notifier.record(request.pull, EventKind(state.value), _OUTCOME)
     notifier.sync_merging_label(request.pull)
-    jobs.schedule(tx, Job(JobKind.LAND, repo.id, request.branch))  # which takes it out of the queue
+    emit(tx, events.QueueChanged(repo.id, request.branch))

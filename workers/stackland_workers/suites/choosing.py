@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.config import Suite
 from stackland.core.outbox.writes import Priority
 from stackland.core.repos.commits import Change
@@ -72,7 +73,9 @@ def choose_suites(job: JobContext) -> datetime | None:
                 if pull.number not in unsettled or tx.now - pull.updated_at > _RECENT:
                     choice.answer(pull, asks.get(pull.number, {}))
     ages = [job.now() - pull.updated_at for pull in wanted if pull.number in unsettled]
-    return job.now() + max(min(ages) / 2, _LOOK_AGAIN_AFTER) if ages and min(ages) < _RECENT else None
+    if not ages or min(ages) >= _RECENT:
+        return None
+    return job.now() + backoff(waited=min(ages), shortest=_LOOK_AGAIN_AFTER, longest=_RECENT)
 
 
 def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> list[_Found]:

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 from stackland.core.config import Suite
@@ -16,11 +15,10 @@ from stackland.core.suites.text import Links, check_run, held_note
 from stackland.core.text.markdown import code
 from stackland.core.triage.verdicts import Category
 from stackland.settings import Settings
-from stackland.store import outbox, summaries
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
-from stackland.store.merge import requests
-from stackland.store.queue import queue_candidates
+from stackland.store import outbox
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos.repos import StoredRepo
 from stackland.store.suites import results, runner_tokens, runners, shards, suite_runs, suite_work
 from stackland.store.suites.results import Result
@@ -31,8 +29,6 @@ from stackland_workers.outbox.notify import Notifier
 from stackland_workers.suites.baseline import stopped_tests
 
 log = logging.getLogger(__name__)
-
-DISPATCH = Job(JobKind.DISPATCH)
 
 
 class Lifecycle:
@@ -70,7 +66,7 @@ class Lifecycle:
             note = f"{earlier.sha} has the same tree, and passed with the same config and environment."
             return self.end(run, RunState.PASSED, note, reused_from=earlier.id, on_cpu=earlier.on_cpu)
         suite_work.add(self.tx, run.id, [Work(Task.DISCOVER)])
-        jobs.schedule(self.tx, DISPATCH)
+        emit(self.tx, events.SuiteWorkAdded())
         # The dispatcher announces it, so that a run which starts at once costs one write less.
         return suite_runs.update(self.tx, run, state=RunState.WAITING, note="", waiting_since=self.tx.now)
 
@@ -124,12 +120,9 @@ class Lifecycle:
             ]
             results.add(tx, run.id, unrun)
             values["failed_at"] = run.failed_at or tx.now
-        if run.started_at:
-            jobs.schedule(tx, DISPATCH)
-        if run.started_at and state in (RunState.PASSED, RunState.FAILED) and not note and not run.only:
-            jobs.schedule(tx, Job(JobKind.DURATIONS, run.repo_id, str(run.id)))
         log.info("%s: %s on %s ended as %s", self.repo.name, run.suite.name, run.sha[:10], state)
         ended = replace(run, state=state, note=note, **values)
+        emit(tx, events.SuiteRunEnded(ended))
         stopped = stopped_tests(tx, self.repo, ended)
         ended = self.change(run, state=state, note=note, ended_at=tx.now, stopped=stopped, **values)
         for other in suite_runs.based_on(tx, ended) if ended.on_trunk and ended.is_complete else ():
@@ -139,16 +132,10 @@ class Lifecycle:
 
     def change(self, run: SuiteRun, **values: Any) -> SuiteRun:
         changed = suite_runs.update(self.tx, run, **values) if values else run
-        if changed.candidate is not None:
-            self._tell_the_queue(changed, changed.candidate)
-            return changed
-        self._announce(changed)
-        if changed.pull is not None:
-            settled = bool(changed.failed_at or changed.ended_at)
-            summaries.wake(self.tx, run.repo_id, [changed.pull], timedelta(seconds=0 if settled else 3))
-            # An evaluation costs API calls, so a run that merely starts does not ask for one.
-            if settled or changed.unfit_since or run.unfit_since or run.state is RunState.HELD:
-                requests.wake_for_pulls(self.tx, run.repo_id, [changed.pull])
+        emit(self.tx, events.SuiteRunChanged(run, changed))
+        # Most candidates are thrown away, so only a result of theirs is worth a write.
+        if changed.candidate is None or (changed.state in (RunState.PASSED, *RED) and not changed.only):
+            self._announce(changed)
         return changed
 
     def page(self, run: SuiteRun) -> str | None:
@@ -167,7 +154,7 @@ class Lifecycle:
             Work(Task.COLLECT, file, alone=matches(run.suite.driver.alone, file)) for file in sorted(files)
         ]
         suite_work.add(tx, run.id, work)
-        jobs.schedule(tx, DISPATCH)
+        emit(tx, events.SuiteWorkAdded())
         return True
 
     def _fails_anyway(self, run: SuiteRun) -> bool:
@@ -176,12 +163,6 @@ class Lifecycle:
         marks = evidence.open_marks(self.tx, run.repo_id)
         rulings = (ruling_of(proof, run, marks) for proof in results.proofs(self.tx, run.id))
         return any(ruling and ruling.category is Category.NEW for ruling in rulings)
-
-    def _tell_the_queue(self, run: SuiteRun, candidate: int) -> None:
-        """Most candidates are thrown away, so only a result is worth a write."""
-        queue_candidates.wake(self.tx, run.repo_id, candidate)
-        if run.state in (RunState.PASSED, *RED) and not run.only:
-            self._announce(run)
 
     def _announce(self, run: SuiteRun) -> None:
         tx, ended = self.tx, run.state not in LIVE

@@ -20,13 +20,14 @@ from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.suites.selection import matches
 from stackland.core.triage.verdicts import Category
 from stackland.store import summaries
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.queue import queue_candidates
 from stackland.store.repos.trunk import TrunkIndex
 from stackland.store.suites import results, suite_runs, suite_work
 from stackland.store.suites.results import Result
 from stackland.store.suites.suite_work import Work
-from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
+from stackland_workers.suites.lifecycle import Lifecycle
 
 _FLAKES_KEPT_FOR = timedelta(days=7)
 
@@ -122,7 +123,7 @@ class Proving:
             results.save_proof(tx, self.run, proof)
             suite_work.add(tx, self.run.id, [_work(proof, step)])
             if step.side is Side.BASE:
-                jobs.schedule(tx, DISPATCH)
+                emit(tx, events.SuiteWorkAdded())
             return
         results.save_proof(tx, self.run, replace(proof, ruling=step))
         if step.category is Category.NEW and not self.run.failed_at:

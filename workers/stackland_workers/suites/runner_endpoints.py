@@ -22,14 +22,15 @@ from stackland.git.packs import pack_commit
 from stackland.git.remote import Remote
 from stackland.github.errors import GitHubError
 from stackland.store.db.database import Tx
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos.trunk import TrunkIndex
 from stackland.store.suites import runners, shards
 from stackland.store.suites.runners import StoredRunner
 from stackland.store.suites.shards import Shard, ShardState
 from stackland.web.runner_api import Refused
 from stackland_workers.jobs.context import Runtime
-from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
+from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.shard_reports import end_shard, lose, run_of, take_report
 from stackland_workers.suites.tokens import Tokens, authorise, runner_of
 
@@ -63,7 +64,7 @@ class RunnerEndpoints:
             if not same:
                 log.info("The runner %s has registered, with %d GPUs", said.name, len(said.gpus))
             if not same or same.machine(tx.now) != runner.machine(tx.now):
-                jobs.schedule(tx, DISPATCH)
+                emit(tx, events.RunnersChanged())
             unclaimed = [s.id for s in shards.live(tx, said.name) if s.state is ShardState.ASSIGNED]
             return Instructions(tuple(unclaimed), runner.asked_to_drain)
 
@@ -71,7 +72,7 @@ class RunnerEndpoints:
         with self._database.write() as tx:
             authorise(tx, self._runtime, token, name)
             runners.save(tx, replace(_registered(tx, name), asked_to_drain=True))
-            jobs.schedule(tx, DISPATCH)
+            emit(tx, events.RunnersChanged())
 
     def retire(self, token: str, name: str) -> None:
         with self._database.write() as tx:
@@ -79,7 +80,7 @@ class RunnerEndpoints:
             if _registered(tx, name).is_online(tx.now):
                 raise Refused(409, f"The runner {name} is still online. Drain it first.")
             runners.remove(tx, name)
-            jobs.schedule(tx, DISPATCH)
+            emit(tx, events.RunnersChanged())
 
     def claim(self, token: str, shard_id: int, claim: Claim) -> Assignment:
         with self._database.write() as tx:

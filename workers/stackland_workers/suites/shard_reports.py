@@ -14,11 +14,12 @@ from stackland.core.suites.runs import LIVE, RunState, SuiteRun
 from stackland.core.text.markdown import code
 from stackland.settings import Settings
 from stackland.store.db.database import Tx
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import repos
 from stackland.store.suites import shards, suite_runs
 from stackland.store.suites.shards import Shard, ShardState
-from stackland_workers.suites.lifecycle import DISPATCH, Lifecycle
+from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.pieces import Pieces, piece_of
 from stackland_workers.suites.redoing import has_a_broken_gpu, redo_after_broken_gpu
 
@@ -120,7 +121,7 @@ def end_shard(tx: Tx, shard: Shard, run: SuiteRun, note: str) -> None:
         tx, shard.id, state=ShardState.ENDED, ended_at=tx.now, note=mask_secrets(note[:500]), warm=[]
     )
     suite_runs.update(tx, run, waiting_since=tx.now)
-    jobs.schedule(tx, DISPATCH)
+    emit(tx, events.RunnersChanged())
 
 
 def _with_environment(tx: Tx, run: SuiteRun, shard: Shard, report: Report) -> SuiteRun:

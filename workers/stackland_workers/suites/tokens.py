@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from stackland.settings import RUNNER_NAME, Settings
 from stackland.store.db.database import Tx
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import repos
 from stackland.store.suites import runner_tokens, runners, shards, suite_runs
 from stackland.store.suites.runner_tokens import RunnerToken
 from stackland.web.runner_api import Refused
 from stackland_workers.jobs.context import Runtime
 from stackland_workers.runner import local
-from stackland_workers.suites.lifecycle import DISPATCH
 from stackland_workers.suites.shard_reports import lose
 from stackland_workers.suites.token_file import TokenFile
 
@@ -156,7 +156,7 @@ class Tokens:
         for shard in live:
             if repo_ids is not None and runs[shard.run_id].repo_id not in repo_ids:
                 lose(tx, self._settings, shard.id, "Its runner's token no longer covers this repository.")
-        jobs.schedule(tx, DISPATCH)
+        emit(tx, events.RunnersChanged())
 
     def _retire_users_of_shared(self) -> list[str]:
         tx = self._tx
@@ -185,7 +185,7 @@ class Tokens:
             runners.save(tx, replace(runner, said=replace(runner.said, leaving=True)))
         for shard in shards.live(tx, name):
             lose(tx, self._settings, shard.id, why)
-        jobs.schedule(tx, DISPATCH)
+        emit(tx, events.RunnersChanged())
 
     def _retire(self, name: str) -> None:
         self._sign_out(name, "Its runner's token was revoked.")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.checks.results import CheckResult, lacks_a_workflow, reports_from
 from stackland.core.config import BotConfig
 from stackland.core.outbox.writes import Comment, Priority
@@ -17,6 +18,8 @@ from stackland.core.triage.verdicts import EXCUSED, is_fresh
 from stackland.store import outbox, summaries
 from stackland.store.checks import checks
 from stackland.store.checks.checks import Freshness
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import freezes, pulls
 from stackland.store.suites import suite_runs
@@ -137,7 +140,9 @@ class _Pass:
             or heard - max(began, freshness.last_result or began) > _WATCHED_FOR
         ):
             return None
-        return heard + min(max((heard - began) / 2, timedelta(minutes=5)), timedelta(hours=1))
+        return heard + backoff(
+            waited=heard - began, shortest=timedelta(minutes=5), longest=timedelta(hours=1)
+        )
 
     def _next_look_up(self) -> datetime | None:
         stored, now = self._stored, self._db.now()
@@ -193,15 +198,15 @@ class _Pass:
         # Ingest went by the old row, which named another job to watch and may have had no verdicts.
         unseen = [summary.head, *([summary.merge_base] if verdicts and summary.merge_base else [])]
         if checks.since(tx, repo_id, unseen, self._results_mark):
-            summaries.wake(tx, repo_id, [summary.number], timedelta(seconds=3))
+            emit(tx, events.ChecksChanged(repo_id, [summary.number]))
         # Until its first row is saved, nothing tells a summary of an outage.
         if tuple(freezes.open_sevs(tx, repo_id)) != summary.sevs:
-            summaries.wake(tx, repo_id, [summary.number])
+            emit(tx, events.SummariesOutdated(repo_id, [summary.number]))
         was = summaries.get(tx, repo_id, [summary.number]).get(summary.number)
         # A request in its first evaluation is not known to hold this pull request, and goes by the revision.
         summaries.save(tx, repo_id, replace(now, revision=before.revision + bool(news or verdicts)))
         if news and waiting:
-            requests.wake(tx, repo_id, [request.id for request in waiting])
+            emit(tx, events.GatesChanged(repo_id, [request.id for request in waiting]))
         if was is None or (was.health, was.below, was.verdicts) != (now.health, now.below, verdicts):
             others = [number for number, _ in summary.stack if number != summary.number]
-            summaries.wake(tx, repo_id, others, timedelta(seconds=3))
+            emit(tx, events.StackChanged(repo_id, others))

@@ -14,8 +14,8 @@ from stackland.core.stacks.layers import MAX_STACK, ghstack_folder, name_commits
 from stackland.github.repository import RepoClient
 from stackland.store import summaries
 from stackland.store.commands import commands
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import pulls, repos
 from stackland.store.summaries import StoredSummary
 from stackland_workers.jobs.context import JobContext
@@ -46,7 +46,7 @@ def take_in(job: JobContext) -> datetime | None:
         accepted = _accepted_commands(workspace.db, workspace.github, listed)
     with job.write() as tx:
         if commands.add_read(tx, repo.id, accepted):
-            jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+            emit(tx, events.CommandArrived(repo.id))
         pulls.remember(tx, repo.id, old)
         known = summaries.get(tx, repo.id, below)
         for pull in old:

@@ -13,8 +13,9 @@ from stackland.github.issues import Issue
 from stackland.github.repository import RepoClient
 from stackland.store import summaries
 from stackland.store.commands import commands
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import freezes, repos
 from stackland.store.repos.repos import StoredRepo
@@ -59,7 +60,7 @@ def follow_marks(job: JobContext) -> datetime | None:
     with job.write() as tx:
         repos.update(tx, repo.id, marks_cursor=began - _OVERLAP)
         if evidence.set_marks(tx, repo.id, marks):
-            summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id))
+            emit(tx, events.SummariesOutdated(repo.id, summaries.with_failures(tx, repo.id)))
         note_sevs(tx, repo.id, sevs)
     return job.now() + _EVERY
 
@@ -72,15 +73,14 @@ def _find_commands(job: JobContext, repo: StoredRepo, github: RepoClient, change
         if found := found_commands(posts, repo.commands_since):
             with job.write() as tx:
                 if commands.add_read(tx, repo.id, found, on_pull=False):
-                    jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+                    emit(tx, events.CommandArrived(repo.id))
 
 
 def note_sevs(tx: Tx, repo_id: int, sevs: Mapping[int, Sev | None]) -> None:
     """An edit of every summary would use up the hour's writes, so only the liveliest are told at once."""
     if not freezes.set_sevs(tx, repo_id, sevs):
         return
-    requests.wake(tx, repo_id)
     waiting = {number for request in requests.active(tx, repo_id) for number in request.pulls}
     # An end is news only to the summaries that show the outage, and the others are not edited.
     most = _MOST_TOLD if any(sevs.values()) else _MOST_CORRECTED
-    summaries.wake(tx, repo_id, {*waiting, *summaries.recent(tx, repo_id, _LIVELY_FOR, most)})
+    emit(tx, events.FreezeChanged(repo_id, {*waiting, *summaries.recent(tx, repo_id, _LIVELY_FOR, most)}))

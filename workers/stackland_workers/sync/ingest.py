@@ -1,8 +1,7 @@
-"""Turns stored deliveries into facts and wake-ups. It makes no API call."""
+"""Turns stored deliveries into facts and events. It makes no API call."""
 
 import logging
-import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from stackland import log_setup
 from stackland.core.checks.reports import PASSING
@@ -10,12 +9,13 @@ from stackland.core.checks.results import CheckResult
 from stackland.core.commands.permissions import worth_storing
 from stackland.core.repos.pulls import RepoFacts
 from stackland.github.events import Event, parse_event, read_json
-from stackland.store import operations, summaries
+from stackland.store import summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import deliveries, jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import deliveries, events, jobs
 from stackland.store.jobs.deliveries import Delivery
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates
 from stackland.store.repos import pulls, repos, reviews
@@ -23,7 +23,6 @@ from stackland.store.repos.repos import StoredRepo
 from stackland.store.suites import suite_runs
 from stackland.store.triage import evidence
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.labels.wake import wake_labeller, wake_tags
 from stackland_workers.repos.events import UNUSABLE, gate_topics
 from stackland_workers.sync.ci_issues import note_sevs
 
@@ -31,10 +30,6 @@ log = logging.getLogger(__name__)
 
 # Small, because a command waits for the batch that it is in and the webhook for the transaction.
 _BATCH = 100
-# Results come in bursts, and a summary need not look at each.
-_GATHERING = timedelta(seconds=3)
-_GATHERING_ON_TRUNK = timedelta(seconds=15)
-_ORIG = re.compile(r"(gh/[^/]+)/[0-9]+/orig")
 
 
 def ingest(job: JobContext) -> datetime | None:
@@ -63,11 +58,11 @@ def _yields_to_a_burst(job: JobContext) -> bool:
 def _process(job: JobContext, batch: list[Delivery]) -> None:
     if not batch:
         return
-    events = [parse_event(delivery.event, read_json(delivery.payload)) for delivery in batch]
+    parsed = [parse_event(delivery.event, read_json(delivery.payload)) for delivery in batch]
     # Nearly all deliveries are check results, which cost far less together.
     results: dict[RepoFacts, list[CheckResult]] = {}
     with job.write() as tx:
-        for delivery, event in zip(batch, events, strict=True):
+        for delivery, event in zip(batch, parsed, strict=True):
             if event.repo and event.check:
                 results.setdefault(event.repo, []).append(event.check)
                 continue
@@ -91,7 +86,7 @@ def _process_alone(job: JobContext, delivery: Delivery) -> None:
 
 def _apply(tx: Tx, event: Event) -> None:
     if event.installations_changed:
-        jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
+        emit(tx, events.InstallationsChanged())
     if event.repo is None:
         return
     repo = _known(tx, event.repo)
@@ -99,44 +94,34 @@ def _apply(tx: Tx, event: Event) -> None:
     if event.post and worth_storing(event.post):
         if commands.add(tx, repo.id, [event.post], on_pull=event.post_is_on_pull):
             log.info("%s: the command at %s has come", repo.name, event.post.url)
-        jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+        emit(tx, events.CommandArrived(repo.id))
     if event.pull:
         pulls.remember(tx, repo.id, [event.pull])
         if event.review:
             reviews.remember(tx, repo.id, event.pull.number, [event.review])
-        if event.pull_may_differ:
-            requests.wake_for_pulls(tx, repo.id, [event.pull.number])
-        if event.new_head:
-            jobs.schedule(tx, Job(JobKind.CONFIG_CHECK, repo.id, str(event.pull.number)))
-        if event.pull_may_differ or event.new_head:
-            summaries.wake(tx, repo.id, [event.pull.number], _GATHERING)
-            suite_runs.wake(tx, repo, [event.pull])
-            wake_tags(tx, repo, event.pull)
+        emit(tx, events.PullChanged(repo, event.pull, event.new_head, event.pull_may_differ))
         if not event.pull.open:
-            operations.wake_cherry_picks(tx, repo.id, event.pull.number)
+            emit(tx, events.PullClosed(repo.id, [event.pull.number]))
     if event.submitted:
-        suite_runs.wake(tx, repo, pulls.summaries(tx, repo.id, [event.submitted]).values())
+        for pull in pulls.summaries(tx, repo.id, [event.submitted]).values():
+            emit(tx, events.PullSubmitted(repo, pull))
     if event.rerun:
         _ask_again(tx, repo, *event.rerun)
     if event.relabel:
-        wake_labeller(tx, repo, event.relabel)
-    if event.pushed_branch and repo.features.allows(event.pushed_branch):
-        requests.wake(
-            tx, repo.id, [r.id for r in requests.active(tx, repo.id) if r.branch == event.pushed_branch]
-        )
-    if event.pushed_branch and (stacked := _ORIG.fullmatch(event.pushed_branch)):
-        suite_runs.wake_scope(tx, repo, stacked[1])
+        emit(tx, events.LabelInputsChanged(repo, event.relabel))
+    if event.pushed_branch:
+        emit(tx, events.BranchPushed(repo, event.pushed_branch))
     if event.pushed_branch == repo.default_branch:
         repos.update(tx, repo.id, config_stale=True)
-        jobs.schedule(tx, Job(JobKind.TRUNK, repo.id))  # which wakes the requests that the push concerns
+        emit(tx, events.TrunkMoved(repo.id))
     if event.approval:
         pulls.remember_approval(tx, repo.id, *event.approval)
     if event.gone_issue and evidence.set_marks(tx, repo.id, {event.gone_issue: None}):
-        summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id))
+        emit(tx, events.SummariesOutdated(repo.id, summaries.with_failures(tx, repo.id)))
     if event.gone_issue:
         note_sevs(tx, repo.id, {event.gone_issue: None})
     if event.marks_changed:
-        jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo.id))
+        emit(tx, events.CiIssueChanged(repo.id))
 
 
 def _ask_again(tx: Tx, repo: StoredRepo, sha: str, suite: str | None) -> None:
@@ -150,33 +135,33 @@ def _store_results(tx: Tx, repo: StoredRepo, results: list[CheckResult]) -> None
     checks.add(tx, repo.id, results)
     requests.note_results(tx, repo.id, results)
     for sha in dict.fromkeys(result.sha for result in results):
-        _wake_for(tx, repo, sha, [result for result in results if result.sha == sha])
+        _emit_for_commit(tx, repo, sha, [result for result in results if result.sha == sha])
 
 
-def _wake_for(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResult]) -> None:
+def _emit_for_commit(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResult]) -> None:
     ended = [result for result in results if result.conclusion]
     failed = any(result.conclusion not in PASSING for result in ended)
     numbers = pulls.with_head(tx, repo.id, sha)
     if repo.features.viable_strict and ended and not numbers:
-        jobs.schedule(tx, Job(JobKind.VIABLE, repo.id), tx.now + _GATHERING_ON_TRUNK)
+        emit(tx, events.TrunkCheckEnded(repo.id))
     if repo.features.queue and ended and not numbers:
         is_news = failed or not all(result.by_actions and result.job for result in ended)
-        queue_candidates.wake_running(tx, repo.id, sha, timedelta() if is_news else _GATHERING)
+        emit(tx, events.CandidatesChanged(repo.id, queue_candidates.concerned_by(tx, repo.id, sha), is_news))
     # An Actions job has one result, so its pass changes only the counts, unless it was the last.
     passes = [r.run_id for r in results if r.by_actions and r.run_id and r.conclusion in PASSING]
     if numbers and len(passes) == len(results):
         numbers = sorted(set(numbers) - summaries.held_up(tx, repo.id, sha, numbers, passes))
-    summaries.wake(tx, repo.id, numbers, timedelta() if failed else _GATHERING)
+    emit(tx, events.ChecksChanged(repo.id, numbers, urgent=failed))
     if failed or any(not result.job for result in ended):
         # It may be the merge base's word on a failure. A finished workflow stands for its passing jobs.
-        summaries.wake(tx, repo.id, summaries.with_failures(tx, repo.id, sha), _GATHERING)
+        emit(tx, events.ChecksChanged(repo.id, summaries.with_failures(tx, repo.id, sha)))
 
 
 def _known(tx: Tx, facts: RepoFacts) -> StoredRepo:
     """A webhook may be old, so on any difference GitHub is asked. Only hiding a repository cannot wait."""
     repo = repos.get(tx, facts.id)
     if repo is None or not repo.active or repo.facts != facts:
-        jobs.schedule(tx, Job(JobKind.INSTALLATIONS))
+        emit(tx, events.InstallationsChanged())
     if repo and facts.private and not repo.private:
         repos.update(tx, repo.id, private=True)
     return repo or repos.add(tx, facts)

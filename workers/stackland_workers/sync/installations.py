@@ -8,11 +8,11 @@ from stackland.core.merge.requests import RequestState
 from stackland.core.repos.pulls import RepoFacts
 from stackland.github.app import Installation
 from stackland.github.errors import GitHubError
-from stackland.store import operations
 from stackland.store.commands import commands
 from stackland.store.commands.commands import Handled
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.repos import repos
 from stackland_workers.jobs.context import JobContext
@@ -69,17 +69,12 @@ def _adopt(tx: Tx, facts: RepoFacts, installation: Installation) -> None:
             tx, repo.id, commands_since=since, resync_cursor=None, resync_etag=None, marks_cursor=None
         )
         repos.update(tx, repo.id, pages_to_take_in=None)
-        jobs.schedule(tx, Job(JobKind.BACKFILL, repo.id))
         log.info("Serving %s, with its commands since %s", facts.name, since)
         if not repo.active:
             for item in commands.unhandled(tx, repo.id):
                 if item.post.created_at < since:
                     commands.mark_handled(tx, repo.id, item.post, Handled.IGNORED)
-    for kind in (JobKind.TRUNK, JobKind.RESYNC, JobKind.COMMANDS, JobKind.CI_ISSUES):
-        jobs.schedule(tx, Job(kind, repo.id))
-    jobs.schedule(tx, Job(JobKind.OUTBOX, facts.installation_id))
-    requests.wake(tx, repo.id)
-    operations.wake_all(tx, repo.id)
+    emit(tx, events.RepoAdopted(repo.id, facts.installation_id, is_new))
 
 
 def _release(tx: RepoTx) -> None:

@@ -8,9 +8,8 @@ from stackland.core.replies.polling import how_slow
 from stackland.core.repos.freezes import SEV_LABEL, read_sev
 from stackland.core.repos.pulls import PullSummary
 from stackland.github.repository import RepoClient
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import deliveries, jobs
-from stackland.store.merge import requests
+from stackland.store.jobs import deliveries, events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import freezes, repos
 from stackland.store.repos.repos import StoredRepo
 from stackland_workers.jobs.context import JobContext
@@ -41,8 +40,7 @@ def poll_if_unheard(
             repos.update(tx, repo.id, polled_tip=tip)
         if tip not in (repo.polled_tip, None) and (repo.polled_tip or tip != repo.trunk_tip):
             repos.update(tx, repo.id, config_stale=True)
-            jobs.schedule(tx, Job(JobKind.TRUNK, repo.id))
-            requests.wake(tx, repo.id)
+            emit(tx, events.TrunkMovedUnheard(repo.id))
 
 
 def _is_unheard(job: JobContext, repo: StoredRepo, updated: Sequence[PullSummary]) -> bool:

@@ -4,15 +4,11 @@ from datetime import datetime, timedelta
 
 from stackland.core.commands.permissions import found_commands
 from stackland.core.repos.pulls import PullSummary
-from stackland.store import operations, summaries
 from stackland.store.commands import commands
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
-from stackland.store.merge import requests
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import pulls, repos
-from stackland.store.suites import suite_runs
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.labels.wake import wake_labeller, wake_tags
 from stackland_workers.sync.polling import poll_if_unheard
 
 # GitHub's times are whole seconds and its lists lag, so a pull request is read again until its last
@@ -41,22 +37,13 @@ def resync(job: JobContext) -> datetime | None:
         posts = found_commands((post for pull in read for post in pull.posts), repo.commands_since)
         with job.write() as tx:
             if commands.add_read(tx, repo.id, posts):
-                jobs.schedule(tx, Job(JobKind.COMMANDS, repo.id))
+                emit(tx, events.CommandArrived(repo.id))
             known = pulls.summaries(tx, repo.id, numbers)
-            pushed = [p.number for p in batch if p.number not in known or known[p.number].head != p.head]
             pulls.remember(tx, repo.id, batch)
-            requests.wake_for_pulls(tx, repo.id, pushed)
-            summaries.wake(tx, repo.id, pushed)
             for pull in batch:
-                differs = _differs(pull, known.get(pull.number))
-                if differs or pull.from_fork:  # which an approval may have let run
-                    suite_runs.wake(tx, repo, [pull])
-                    wake_tags(tx, repo, pull)
-                if differs:
-                    wake_labeller(tx, repo, pull.number)
-                    operations.wake_cherry_picks(tx, repo.id, pull.number)
-            for number in pushed:
-                jobs.schedule(tx, Job(JobKind.CONFIG_CHECK, repo.id, str(number)))
+                old = known.get(pull.number)
+                pushed = old is None or old.head != pull.head
+                emit(tx, events.PullResynced(repo, pull, pushed, _differs(pull, old)))
 
     settled = listed.at - _SETTLED_AFTER
     at_rest = all(pull.updated_at < settled for pull in updated)

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from stackland.store.db.database import Job, JobKind
-from stackland.store.jobs import jobs
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.queue.sweeping import delete_branches
 from stackland_workers.repos.workspace import open_workspace
@@ -22,7 +22,7 @@ def follow_trunk(job: JobContext) -> datetime | None:
             run_suites_on_trunk(workspace.db, workspace.mirror, tip)
             if workspace.repo.features.viable_strict:
                 with job.write() as tx:
-                    jobs.schedule(tx, Job(JobKind.VIABLE, repo.id))
+                    emit(tx, events.TrunkIndexed(repo.id))
             workspace.mirror.tidy()
             if workspace.repo.features.queue and not workspace.github.session.read_only:
                 delete_branches(

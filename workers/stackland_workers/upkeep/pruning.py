@@ -11,7 +11,6 @@ from stackland_workers.jobs.context import JobContext
 
 log = logging.getLogger(__name__)
 
-FIRST_AFTER = timedelta(hours=1)
 _EVERY = timedelta(days=1)
 
 

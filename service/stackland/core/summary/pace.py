@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from stackland.core.backoff import backoff
 from stackland.core.summary.model import Health, Summary
 
 _SECOND, _MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -45,7 +46,7 @@ def edit_time(
     news = wanted.failures != shown.failures
     if summary.is_final and wanted.own != shown.own:
         # CI that announces one job at a time looks finished after each, so each false end adds to the wait.
-        quiet = min(3 * _SECOND * 4 ** min(shown.finals, 4), 5 * _MINUTE)
+        quiet = backoff(2 * shown.finals, shortest=3 * _SECOND, longest=5 * _MINUTE)
         if short and shown.finals:
             return last_result + 5 * _MINUTE
         return last_result + (min(quiet, 15 * _SECOND) if news else quiet)

@@ -7,7 +7,7 @@ A reader that comes before it does the same sum for itself, as far as it can aff
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -16,12 +16,12 @@ from stackland.core.checks.reports import PASSING, WorkflowRun
 from stackland.core.checks.results import CheckResult
 from stackland.core.status.rollup import Brief, Rollup, Tally, roll_up
 from stackland.store.db import changes
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.site_tables import rollup_checks, rollups, spans
 from stackland.store.schema.tables import check_results
 
-_GATHERING = timedelta(seconds=2)
 _MOST_REDONE = 400  # results, by one reader
 _SPANS_KEPT = 20
 _LONGEST_SOURCE = 300  # an index has a limit
@@ -44,7 +44,7 @@ def mark_stale(tx: Tx, repo_id: int, added: Sequence[CheckResult]) -> None:
     )
     tx.changed.update(changes.commit(repo_id, sha) for sha in counts)
     failed = any(result.conclusion and result.conclusion not in PASSING for result in added)
-    jobs.schedule(tx, Job(JobKind.ROLLUPS, repo_id), tx.now if failed else tx.now + _GATHERING)
+    emit(tx, events.ResultsStored(repo_id, failed))
 
 
 def stale(tx: Tx, repo_id: int, limit: int) -> dict[str, int]:

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from stackland.core.repos.pulls import Medium, Post, RepoFacts
 from stackland.store.commands import dry_runs
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import commands, repositories
 
 
@@ -43,9 +44,7 @@ def add(tx: Tx, repo_id: int, posts: Sequence[Post], *, on_pull: bool = True) ->
     insert = tx.upsert(commands).on_conflict_do_nothing().returning(commands.c.id)
     added = bool(rows) and bool(tx.run(insert, rows).all())
     if not added and any(_is_contradicted(tx, repo_id, post) for post in posts):
-        # Two webhooks disagree, so one is forged. These jobs find what GitHub has.
-        jobs.schedule(tx, Job(JobKind.RESYNC, repo_id))
-        jobs.schedule(tx, Job(JobKind.CI_ISSUES, repo_id))
+        emit(tx, events.WebhooksDisagreed(repo_id))
     return added
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from stackland.clock import Clock
+from stackland.core.jobs import Job
 from stackland.store.schema.site_tables import changes
 
 log = logging.getLogger(__name__)
@@ -28,44 +28,11 @@ class DatabaseError(Exception):
     """The database cannot be used. The message holds no password."""
 
 
-class JobKind(StrEnum):
-    INGEST = "ingest"
-    COMMANDS = "commands"
-    LAND = "land"
-    OUTBOX = "outbox"
-    INSTALLATIONS = "installations"
-    RESYNC = "resync"
-    TRUNK = "trunk"
-    CONFIG_CHECK = "config-check"
-    SUMMARY = "summary"
-    CI_ISSUES = "marks"
-    SUITES = "suites"
-    DISPATCH = "dispatch"
-    DURATIONS = "durations"
-    OPERATIONS = "errands"
-    LABELS = "labels"
-    TAGS = "tags"
-    VIABLE = "viable"
-    ROLLUPS = "rollups"
-    BACKFILL = "take-in"
-    CANDIDATE = "candidate"
-    PRUNE = "prune"
-    SHARD = "shard"  # never stored: it only tells the runner that `scope` names of the shard `subject`
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    """Work that one worker at a time may do. A Celery message carries these ids and nothing else."""
-
-    kind: JobKind
-    subject: int = 0  # a repository's id, or for the outbox an installation's
-    scope: str = ""  # a branch, a pull request's number or a row's id
-
-
 @dataclass(slots=True)
 class Tx:
     connection: sa.Connection
     now: datetime
+    scheduled: dict[Job, datetime] = field(default_factory=dict)  # so that a repeat costs no query
     to_wake: set[Job] = field(default_factory=set)
     changed: set[str] = field(default_factory=set)  # topics, as `changes` names them
 

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import deliveries
 
 # What a database raises for a value that it cannot hold.
@@ -43,7 +44,7 @@ def add(tx: Tx, batch: Sequence[Delivery], read_after: timedelta = timedelta()) 
     rows = [{"guid": d.guid, "event": d.event, "payload": d.payload, "received_at": tx.now} for d in firsts]
     new = set(tx.run(tx.built(_insert), rows).scalars())
     if new:
-        jobs.schedule(tx, Job(JobKind.INGEST), tx.now + read_after)
+        emit(tx, events.DeliveriesStored(read_after))
     answers = []
     for item in batch:
         answers.append(item.guid in new)

@@ -8,7 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stackland.store.db.database import Job, JobKind, Tx
+from stackland.core.jobs import Job, JobKind
+from stackland.store.db.database import Tx
 from stackland.store.schema.tables import jobs
 
 LEASE = timedelta(seconds=30)
@@ -56,6 +57,9 @@ class Lease:
 def schedule(tx: Tx, job: Job, at: datetime | None = None) -> None:
     """Makes the job due at `at` or sooner. If it is running now, it runs again."""
     at = at or tx.now
+    if job in tx.scheduled and tx.scheduled[job] <= at:
+        return
+    tx.scheduled[job] = at
     tx.run(tx.built(_schedule), _about(job, at=at))
     if at <= tx.now:
         tx.to_wake.add(job)
@@ -63,6 +67,7 @@ def schedule(tx: Tx, job: Job, at: datetime | None = None) -> None:
 
 def put_off(tx: Tx, job: Job, until: datetime) -> None:
     """Unless it is due already, so that it cannot be kept from running by a race."""
+    tx.scheduled.pop(job, None)
     tx.run(_PUT_OFF, _about(job, now=tx.now, at=until))
 
 
@@ -72,6 +77,7 @@ def due_at(tx: Tx, job: Job) -> datetime | None:
 
 def claim(tx: Tx, job: Job, length: timedelta = LEASE) -> Lease | None:
     token = secrets.token_hex(12)
+    tx.scheduled.pop(job, None)
     failures = tx.run(_CLAIM, _about(job, now=tx.now, token=token, until=tx.now + length)).scalar()
     return None if failures is None else Lease(job, token, failures)
 

@@ -13,8 +13,9 @@ from stackland.core.commands.model import Merge
 from stackland.core.merge.requests import ACTIVE, Pin, Request, RequestState, Stop
 from stackland.core.repos.pulls import Post
 from stackland.store.db import changes, counters
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import request_pulls, requests
 
 _REQUEST = TypeAdapter(Request)
@@ -65,7 +66,7 @@ def create(
     )
     request = _request(tx.run(insert.returning(requests)).one())
     tx.run(request_pulls.insert().values(request_id=request.id, repo_id=repo_id, pull=post.number))
-    jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
+    emit(tx, events.RequestCreated(repo_id, branch))
     tx.changed.update([changes.activity(repo_id), changes.pull(repo_id, post.number)])
     return request
 
@@ -109,22 +110,6 @@ def ended(tx: Tx, repo_id: int, states: Collection[RequestState], limit: int) ->
     return [_request(row) for row in tx.run(query.order_by(*order).limit(limit))]
 
 
-def wake(tx: Tx, repo_id: int, ids: Collection[int] | None = None, *, urgent: bool = True) -> None:
-    """Asks for an evaluation. Those that are named go before a wake of them all, and none loses its turn."""
-    now = sa.literal(tx.now, requests.c.due_at.type)
-    due_at = sa.case((requests.c.due_at < now, requests.c.due_at), else_=now)
-    update = requests.update().where(requests.c.repo_id == repo_id, _IS_ACTIVE).values(due_at=due_at)
-    if ids is not None:
-        update = update.where(requests.c.id.in_(ids)).values(urgent=requests.c.urgent | urgent)
-    for branch in set(tx.run(update.returning(requests.c.branch)).scalars()):
-        jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
-
-
-def wake_for_pulls(tx: Tx, repo_id: int, numbers: Collection[int]) -> None:
-    if ids := [request.id for request in active(tx, repo_id, numbers)]:
-        wake(tx, repo_id, ids)
-
-
 def note_results(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> None:
     by_commit: dict[str, list[CheckResult]] = {}
     for result in results:
@@ -139,14 +124,14 @@ def note_results(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> None:
                 evaluate |= matters
             _update(tx, row.id, awaited=sorted(awaited))
             if evaluate:
-                wake(tx, repo_id, [row.id])
+                emit(tx, events.GatesChanged(repo_id, [row.id]))
 
 
 def ask_to_stop(tx: Tx, repo_id: int, request: Request, stop: Stop) -> None:
     # A cancel outranks a replacement, since its author expects to hear back.
     if request.stop is None or not stop.replaced:
         _update(tx, request.id, stop=_STOP.dump_python(stop, mode="json"))
-    wake(tx, repo_id, [request.id])
+    emit(tx, events.StopAsked(repo_id, [request.id]))
 
 
 def take_due(tx: Tx, repo_id: int, branch: str) -> Request | None:

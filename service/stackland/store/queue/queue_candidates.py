@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 from stackland.core.queue.model import Result, Start
 from stackland.core.queue.records import Part, QueueCandidate
 from stackland.store.db import changes
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.queue_tables import queue_candidates
 
 _column = queue_candidates.c
@@ -31,7 +32,7 @@ def add(
     insert = queue_candidates.insert().values(repo_id=repo_id, sha=draft.sha, **values)
     candidate = replace(draft, id=tx.run(insert.returning(_column.id)).scalar_one())
     tx.changed.add(changes.queue(repo_id))
-    wake(tx, repo_id, candidate.id)
+    emit(tx, events.CandidatesChanged(repo_id, [candidate.id]))
     return candidate
 
 
@@ -44,7 +45,7 @@ def save(tx: Tx, repo_id: int, old: QueueCandidate, new: QueueCandidate) -> Queu
         tx.run(queue_candidates.update().where(_column.id == new.id).values(_columns(new, differs)))
         tx.changed.add(changes.queue(repo_id))
     if new.is_spent and not old.is_spent:
-        wake(tx, repo_id, new.id)
+        emit(tx, events.CandidatesChanged(repo_id, [new.id]))
     return new
 
 
@@ -81,29 +82,18 @@ def run_time(tx: Tx, repo_id: int, branch: str) -> timedelta | None:
     return timedelta(seconds=statistics.median(seconds)) if seconds else None
 
 
-def wake(tx: Tx, repo_id: int, candidate_id: int, after: timedelta = timedelta()) -> None:
-    jobs.schedule(tx, Job(JobKind.CANDIDATE, repo_id, str(candidate_id)), tx.now + after)
-
-
 def read_again(tx: Tx, repo_id: int) -> None:
     """Their results may have come while nobody listened."""
     update = queue_candidates.update().where(_column.repo_id == repo_id, _RUNNING).values(judged_at=None)
-    for candidate_id in tx.run(update.returning(_column.id)).scalars().all():
-        wake(tx, repo_id, candidate_id)
+    emit(tx, events.CandidatesChanged(repo_id, tx.run(update.returning(_column.id)).scalars().all()))
 
 
-def wake_lander(tx: Tx, repo_id: int, branch: str) -> None:
-    if any_live(tx, repo_id, branch):
-        jobs.schedule(tx, Job(JobKind.LAND, repo_id, branch))
-
-
-def wake_running(tx: Tx, repo_id: int, sha: str, after: timedelta = timedelta()) -> None:
+def concerned_by(tx: Tx, repo_id: int, sha: str) -> list[int]:
     """Those that a result on this commit concerns: its own, and those whose failures it may excuse."""
     query = sa.select(_column.id).where(
         _column.repo_id == repo_id, _RUNNING, (_column.sha == sha) | (_column.stands_on == sha)
     )
-    for candidate_id in tx.run(query).scalars().all():
-        wake(tx, repo_id, candidate_id, after)
+    return list(tx.run(query).scalars())
 
 
 def _columns(candidate: QueueCandidate, names: Collection[str]) -> dict[str, Any]:

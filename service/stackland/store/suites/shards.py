@@ -11,7 +11,9 @@ from pydantic import TypeAdapter
 
 from stackland.core.suites.proof import Side
 from stackland.store.db import changes
-from stackland.store.db.database import Job, JobKind, Tx
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.suite_tables import shard_logs, shards
 from stackland.store.suites.suite_work import Work
 
@@ -76,7 +78,7 @@ def assign(tx: Tx, run_id: int, side: Side, runner: str, boot: str, gpus: Sequen
         created_at=tx.now,
         heard_at=tx.now,
     )
-    tx.to_wake.add(Job(JobKind.SHARD, tx.run(insert.returning(_column.id)).scalar_one(), runner))
+    emit(tx, events.ShardAssigned(tx.run(insert.returning(_column.id)).scalar_one(), runner))
     tx.changed.update([changes.run(run_id), changes.RUNNERS])
 
 

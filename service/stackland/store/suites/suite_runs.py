@@ -13,9 +13,9 @@ from stackland.core.repos.pulls import PullSummary
 from stackland.core.suites.runs import LIVE, RunState, SuiteRun, Target
 from stackland.core.suites.selection import config_digest
 from stackland.store.db import changes
-from stackland.store.db.database import Job, JobKind, Tx
-from stackland.store.jobs import jobs
-from stackland.store.repos.pulls import scope_of
+from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.repos.repos import StoredRepo
 from stackland.store.schema.suite_tables import accepted_commits, suite_asks, suite_runs
 from stackland.store.schema.tables import trunk_commits
@@ -42,16 +42,6 @@ _ASK = TypeAdapter(Ask)
 
 def is_trunks(runs: sa.FromClause) -> sa.ColumnElement[bool]:
     return runs.c.pull.is_(None) & runs.c.candidate.is_(None)
-
-
-def wake(tx: Tx, repo: StoredRepo, pulls: Collection[PullSummary]) -> None:
-    for scope in {scope_of(pull) for pull in pulls}:
-        wake_scope(tx, repo, scope)
-
-
-def wake_scope(tx: Tx, repo: StoredRepo, scope: str) -> None:
-    if repo.suite_names or repo.config_stale:
-        jobs.schedule(tx, Job(JobKind.SUITES, repo.id, scope))
 
 
 def create(tx: Tx, repo_id: int, target: Target, suite: Suite, state: RunState, **values: Any) -> SuiteRun:
@@ -151,7 +141,7 @@ def of_tree(tx: Tx, repo_id: int, tree: str, digest: str) -> list[SuiteRun]:
 def add_ask(tx: Tx, repo: StoredRepo, pull: PullSummary, ask: Ask) -> None:
     row = {"repo_id": repo.id, "pull": pull.number, "ask": _ASK.dump_python(ask, mode="json")}
     tx.run(suite_asks.insert().values(row))
-    jobs.schedule(tx, Job(JobKind.SUITES, repo.id, scope_of(pull)))
+    emit(tx, events.SuiteAsked(repo, pull))
 
 
 def asks(tx: Tx, repo_id: int) -> dict[int, dict[int, Ask]]:
