@@ -1,10 +1,11 @@
-"""Writes the manual's tables of commands, settings and config keys from the code: `make reference`.
+"""`make reference`: writes the manual's tables of commands, settings and keys, and the config's schema.
 
 The pages are committed, so that they can be read on GitHub. Only the text below their marker is replaced.
 """
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import typer
 
 from stackland.cli import app
 from stackland.core.commands.usage import COMMANDS
+from stackland.core.config.schema import json_schema
 from stackland.core.text.markdown import codes
 from stackland.settings import RunnerOptions, RunnerSettings, Settings
 
@@ -57,7 +59,7 @@ def default_of(field: Schema) -> str:
 def allowed_values(field: Schema) -> str:
     field = field.get("anyOf", [field])[0]
     if "enum" in field:
-        return f"It is {codes(field['enum'], last='or')}."
+        return f"The choices are {codes(field['enum'])}."
     if "minimum" in field and "maximum" in field:
         return f"The range is {field['minimum']:,} to {field['maximum']:,}."
     return f"The maximum is {field['maximum']:,}." if "maximum" in field else ""
@@ -94,7 +96,27 @@ def settings() -> Iterator[str]:
         )
 
 
-PAGES = {"commands.md": comment_commands, "cli.md": command_line, "settings.md": settings}
+def key_rows(section: Schema, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    for key, field in section["properties"].items():
+        if "properties" in field:
+            yield from key_rows(field, f"{prefix}{key}.")
+        else:
+            yield field_row(prefix + key, key, section)
+
+
+def config_keys() -> Iterator[str]:
+    schema = json_schema()
+    sections = {
+        "The repository": schema,
+        "Suites": schema["properties"]["suites"]["additionalProperties"],
+        "Log rules": schema["properties"]["log_rules"]["items"],
+    }
+    for title, section in sections.items():
+        yield f"## {title}"
+        yield table(("Key", "Default", "Meaning"), key_rows(section))
+
+
+PAGES = {"commands.md": comment_commands, "cli.md": command_line, "settings.md": settings, "config.md": config_keys}
 
 
 def current_text(page: str) -> str:
@@ -105,3 +127,5 @@ def current_text(page: str) -> str:
 if __name__ == "__main__":
     for page in PAGES:
         (REFERENCE / page).write_text(current_text(page), encoding="utf-8")
+    with (REFERENCE.parent / "stackland.schema.json").open("w", encoding="utf-8") as file, redirect_stdout(file):
+        app(["schema"], standalone_mode=False)
