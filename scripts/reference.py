@@ -116,7 +116,12 @@ def config_keys() -> Iterator[str]:
         yield table(("Key", "Default", "Meaning"), key_rows(section))
 
 
-PAGES = {"commands.md": comment_commands, "cli.md": command_line, "settings.md": settings, "config.md": config_keys}
+PAGES = {
+    "commands.md": comment_commands,
+    "cli.md": command_line,
+    "settings.md": settings,
+    "config.md": config_keys,
+}
 
 
 def current_text(page: str) -> str:
@@ -127,5 +132,8 @@ def current_text(page: str) -> str:
 if __name__ == "__main__":
     for page in PAGES:
         (REFERENCE / page).write_text(current_text(page), encoding="utf-8")
-    with (REFERENCE.parent / "stackland.schema.json").open("w", encoding="utf-8") as file, redirect_stdout(file):
+    with (
+        (REFERENCE.parent / "stackland.schema.json").open("w", encoding="utf-8") as file,
+        redirect_stdout(file),
+    ):
         app(["schema"], standalone_mode=False)
