@@ -8,6 +8,7 @@ from stackland.core.commands.model import (
     CherryPick,
     Help,
     Merge,
+    Mistake,
     Rebase,
     Refresh,
     Retry,
@@ -30,6 +31,7 @@ def gate(command, login, pull_author="author"):
     ("command", "allowed"),
     [
         (Help(), EVERYONE),
+        (Mistake("There is no such command."), EVERYONE),
         (Status(), EVERYONE),
         (Refresh(), EVERYONE),
         (AddLabels(("bug",)), EVERYONE),
@@ -48,6 +50,14 @@ def gate(command, login, pull_author="author"):
 )
 def test_who_may_give_a_command(command, allowed):
     assert {login for login in EVERYONE if gate(command, login) is None} == allowed
+
+
+def test_a_command_without_a_rule_is_not_let_through():
+    class Deploy:
+        pass
+
+    with pytest.raises(AssertionError):
+        gate(Deploy(), "stranger")
 
 
 def test_a_deleted_account_is_not_the_author_of_another_deleted_accounts_pull_request():

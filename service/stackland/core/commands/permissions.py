@@ -4,15 +4,29 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import partial
+from typing import assert_never
 
 from stackland.core.blockers import Blocker, Gate
-from stackland.core.commands.model import Cancel, CherryPick, Command, Merge, Rebase, Retry, Revert, RunTests
+from stackland.core.commands.model import (
+    AddLabels,
+    Cancel,
+    CherryPick,
+    Command,
+    Help,
+    Merge,
+    Mistake,
+    Rebase,
+    Refresh,
+    Retry,
+    Revert,
+    RunTests,
+    Status,
+)
 from stackland.core.commands.parsing import may_be_command
 from stackland.core.config.bot import MAX_DEADLINE_HOURS
 from stackland.core.outbox.reply_records import MARKER
 from stackland.core.repos.pulls import GHOST, Post
 
-# Every comment of the bot's ends with this, followed by a random id.
 _CANCEL = re.compile(r"^ *@\S+ +cancel\b", re.IGNORECASE | re.MULTILINE)
 LONGEST_WAIT = timedelta(hours=MAX_DEADLINE_HOURS)
 
@@ -79,4 +93,7 @@ def permission_gate(command: Command, post: Post, pull_author: str, *, is_writer
             return refuse(f"{author_or_writer} can retry.")
         case RunTests():
             return refuse(f"{author_or_writer} can run its tests.")
-    return None
+        case Help() | Status() | Refresh() | AddLabels() | Mistake():
+            return None
+        case _:
+            assert_never(command)
