@@ -160,16 +160,15 @@ class Session:
 
     def _limit_end(self, response: Response) -> datetime:
         now, headers = self._clock(), response.headers
-        self._limits_in_a_row += 1
+        earlier = self._limits_in_a_row  # read once, since another thread's success resets it
+        self._limits_in_a_row = earlier + 1
         if headers.get("retry-after", "").isdigit():
             return now + timedelta(seconds=max(1, int(headers["retry-after"])))
         if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdigit():
             return max(datetime.fromtimestamp(int(headers["x-ratelimit-reset"]), UTC), now) + timedelta(
                 seconds=1
             )
-        return now + backoff(
-            self._limits_in_a_row - 1, shortest=timedelta(minutes=1), longest=timedelta(minutes=16)
-        )
+        return now + backoff(earlier, shortest=timedelta(minutes=1), longest=timedelta(minutes=16))
 
 
 def is_query(document: str) -> bool:
