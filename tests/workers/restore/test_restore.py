@@ -7,6 +7,7 @@ import pytest
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.schema import tables
+from stackland.store.schema.queue_tables import queue_entries
 from tests.support.backups import Backup, NoBackup
 from tests.support.merge_queue import Queue
 from tests.support.suites import Puppet, check_of, configure
@@ -522,3 +523,39 @@ def test_a_suites_check_does_not_stay_in_progress_on_a_landing_that_the_database
     backup.restore()
 
     assert check_of(world, pull.head)["conclusion"] == "cancelled"
+
+
+def restart(world):
+    world.advance(seconds=2)
+    world.stop_bot()
+    world.start_bot()
+    world.settle()
+
+
+def test_a_cancel_after_a_restart_ends_a_request_that_cannot_be_evaluated(world):
+    pull = world.ready_pull(A)
+    world.sandbox.faults.lag_pull_refs(world.repo, True)
+    pull.push(B)
+    pull.comment("@bot merge", by="reviewer")
+    restart(world)
+
+    pull.comment("@bot cancel")
+    world.settle()
+
+    assert ("cancelled it" in pull.last_reply(), pull.labels) == (True, set())
+
+
+def test_a_second_merge_after_a_restart_keeps_its_place_in_the_queue_though_a_read_fails(world):
+    queue = Queue(world)
+    pull, behind = world.ready_pull(A), world.ready_pull(B)
+    queue.join(pull, behind)
+    before = queue.candidates()
+    restart(world)
+    world.sandbox.faults.fail_fetches()
+
+    pull.comment("@bot merge")
+    world.advance(seconds=5)
+
+    with world.runtime.database.read() as tx:
+        entries = tx.rows(queue_entries.select().where(queue_entries.c.ended_at.is_(None)))
+    assert (len(entries), queue.candidates()) == (2, before)

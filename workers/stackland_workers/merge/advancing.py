@@ -16,7 +16,7 @@ from stackland.core.outbox.writes import Label
 from stackland.core.replies.dry_run import would_have
 from stackland.core.text.markdown import code, pull_list
 from stackland.git.errors import GitError, MirrorError
-from stackland.github.errors import Declined, GitHubError, RateLimited
+from stackland.github.errors import Declined, GitHubError, RateLimited, Unavailable
 from stackland.store import operations, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
@@ -48,7 +48,10 @@ _UNSEEN_CANCEL_HOLDS = timedelta(minutes=1)
 
 def advance(workspace: Workspace, request: Request, results_mark: int) -> PendingPush | Queued | None:
     """If the request may land: the candidate that it recorded, or its place in the queue."""
-    if request.stop and not workspace.job.is_from_before_start(request.commanded_at):
+    # One that is replaced has to hand over its place in the queue before its heir is evaluated.
+    if request.stop and (
+        request.stop.replaced or not workspace.job.is_from_before_start(request.commanded_at)
+    ):
         with workspace.db.write() as tx:
             Outcomes(tx, request).stop(request.stop)
         return None
@@ -260,6 +263,9 @@ def _recover(tx: RepoTx, repo: StoredRepo, request: Request, error: Exception) -
     if requests.get(tx, request.id).ended_at:
         return
     outcomes = Outcomes(tx, request)
+    if request.stop and not isinstance(error, GitError | Unavailable | RateLimited):
+        outcomes.stop(request.stop)  # only an outage is worth waiting out, to see whether it has landed
+        return
     if isinstance(error, TrunkChanged):
         outcomes.cancel(
             f"{code(request.branch)} is no longer the default branch, or one that the config allows."
