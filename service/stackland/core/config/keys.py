@@ -53,9 +53,7 @@ def keys_of(declaration: Any) -> dict[str, Key]:
     return keys
 
 
-def record(
-    keys: Mapping[str, Key], build: Callable[..., object] = dict, required: Collection[str] = ()
-) -> Value:
+def record(keys: Mapping[str, Key], build: type = dict, required: Collection[str] = ()) -> Value:
     """`key: value` pairs. Those that can be read are given to `build`."""
     schema: Schema = {
         "type": "object" if required else ["object", "null"],

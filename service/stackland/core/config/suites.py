@@ -140,7 +140,7 @@ class Suite:
 
     @classmethod
     def from_keys(cls, name: str, **keys: Any) -> Self:
-        return cls(name, **{part: kind(**values) for part, kind, values in _by_part(keys)})
+        return cls(name, **{part: _PARTS[part](**values) for part, values in _by_part(keys).items()})
 
     @model_serializer
     def to_keys(self) -> dict[str, Any]:
@@ -154,23 +154,18 @@ class Suite:
     def _from_json(cls, keys: Any) -> Any:
         if not isinstance(keys, dict):
             return keys
-        name, rest = keys.get("name"), {key: value for key, value in keys.items() if key != "name"}
-        return {"name": name} | {part: values for part, _, values in _by_part(rest)}
+        return {"name": keys.get("name"), **_by_part(keys)}
 
 
 _PARTS: dict[str, Any] = {part.name: part.type for part in fields(Suite) if part.name != "name"}
+_PART_OF = {key.name: part for part, kind in _PARTS.items() for key in fields(kind)}
 
 
-def _by_part(keys: Mapping[str, Any]) -> list[tuple[str, Any, dict[str, Any]]]:
+def _by_part(keys: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Refuses a later release's key, since a run that ignored it could pass without testing anything."""
-    left = dict(keys)
-    parts = [
-        (part, kind, {key.name: left.pop(key.name) for key in fields(kind) if key.name in left})
-        for part, kind in _PARTS.items()
-    ]
-    if left:
-        raise ValueError(f"this version of Stackland does not know a suite's {', '.join(left)}")
-    return parts
+    if unknown := sorted(keys.keys() - {"name", *_PART_OF}):
+        raise ValueError(f"this version of Stackland does not know a suite's {', '.join(unknown)}")
+    return {part: {key: keys[key] for key in keys if _PART_OF.get(key) == part} for part in _PARTS}
 
 
 _ONE_SUITE = record(keys_of(Suite), required=["tests"])
