@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 
-from stackland.core.text.globs import ANYTHING, DIRECTORIES, NOTHING, STAR, Globs
+from stackland.core.text.globs import ANYTHING, DIRECTORIES, LONGEST_PATTERN, NOTHING, STAR, Globs
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, YamlError, is_null, parse_yaml
 
 _TRIGGERS = ("pull_request", "pull_request_target")
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*\*|\[[\w.-]++\]|\\?.", re.ASCII | re.DOTALL)
 _WILDCARDS = {"**/": DIRECTORIES, "**": ANYTHING, "*": STAR}
-_LONGEST_PATTERN = 4096  # a pull request can bring a workflow with one that RE2 could not compile
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +81,7 @@ def _tag_trigger(data: bytes) -> tuple[str, tuple[str, ...]]:
     node = root
     for key in ("on", "push", "tags"):
         node = node.get(key) if isinstance(node, Pairs) else None
-    return "".join(texts_of(root.get("name")) if isinstance(root, Pairs) else ()), texts_of(node)
+    return "".join(texts_of(root.get("name")) if isinstance(root, Pairs) else ()), _patterns(node)
 
 
 @lru_cache(maxsize=512)  # every pull request of a stack asks about the same files
@@ -103,10 +102,16 @@ def _triggers(data: bytes, events: tuple[str, ...] = _TRIGGERS) -> list[Pairs]:
 def _blocking_filter(file: str, trigger: Pairs, base_branch: str, paths: Sequence[str]) -> Filter | None:
     for subject, names in (("branches", [base_branch]), ("paths", paths)):
         for key, runs_when_selected in ((subject, True), (f"{subject}-ignore", False)):
-            patterns = texts_of(trigger.get(key))
+            patterns = _patterns(trigger.get(key))
             if patterns and runs_when_selected not in selected(patterns, names):
                 return Filter(file, key, patterns)
     return None
+
+
+def _patterns(node: Node | None) -> tuple[str, ...]:
+    """Empty if one is too long to match. Such a filter holds nothing back, so its workflow is waited for."""
+    patterns = texts_of(node)
+    return () if any(len(pattern) > LONGEST_PATTERN for pattern in patterns) else patterns
 
 
 def selected(patterns: Sequence[str], names: Iterable[str]) -> Iterator[bool]:
@@ -121,8 +126,6 @@ def _compile(patterns: tuple[str, ...]) -> Globs:
 
 
 def _regex(pattern: str) -> str:
-    if len(pattern) > _LONGEST_PATTERN:
-        return NOTHING
     parts, repeatable = [], False
     for token in _TOKEN.findall(pattern):
         is_repeat = repeatable and token in ("?", "+")

@@ -141,7 +141,7 @@ class BotConfig:
     ] = ()
     merge_branches: Annotated[
         tuple[str, ...],
-        texts,
+        list_of(values.branch_pattern),
         "The other branches that plain pull requests may land on, such as `release/*`.",
     ] = ()
     merge_labels: Annotated[

@@ -5,6 +5,7 @@ import re
 from stackland.core.config.keys import NULL, SCALAR_TYPES, list_of, matching, not_empty, text, texts, value
 from stackland.core.config.reader import Reader, closest, show
 from stackland.core.repos.branch_rules import ALWAYS_MET, UNREADABLE, Kind
+from stackland.core.text.globs import LONGEST_PATTERN, TOO_LONG
 from stackland.core.text.yaml_tree import Node, Scalar, is_null
 
 MAX_LINKS = 10
@@ -53,6 +54,15 @@ def viable_check(reader: Reader, node: Node, name: str) -> str | None:
     found = reader.text(node, name)
     if found and ".*" in found:
         reader.note(node.line, f"{show(found)} is no regex: its dot is a dot, and * stands for anything")
+    return found
+
+
+@value(text.schema)
+def branch_pattern(reader: Reader, node: Node, name: str) -> str | None:
+    found = reader.text(node, name)
+    if found and len(found) > LONGEST_PATTERN:
+        reader.problem(node.line, f"the pattern {show(found)} {TOO_LONG}")
+        return None
     return found
 
 

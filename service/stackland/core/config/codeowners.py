@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from stackland.core.config.reader import Reader, show
-from stackland.core.text.globs import ANYTHING, DIRECTORIES, ONE, STAR, Globs
+from stackland.core.config.reader import Problem, Reader, show
+from stackland.core.text.globs import ANYTHING, DIRECTORIES, LONGEST_PATTERN, ONE, STAR, TOO_LONG, Globs
 
 CODEOWNERS_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # the first that exists counts
 _GITHUBS_SIZE_LIMIT = 3 * 1024 * 1024
@@ -18,7 +18,7 @@ _WILDCARDS = {"*": STAR, "?": ONE}
 class CodeOwners:
     patterns: Globs
     owners: tuple[tuple[str, ...], ...]  # for each pattern
-    readable: bool = True
+    problem: str = ""  # why the file cannot be used
 
     def owners_of(self, path: str) -> tuple[str, ...]:
         """Logins, `org/team` names and e-mail addresses, from the last line that matches."""
@@ -29,9 +29,8 @@ class CodeOwners:
 def parse_codeowners(data: bytes, reader: Reader | None = None) -> CodeOwners:
     """Like GitHub, skips the lines that are not valid. `reader` is told of them."""
     reader = reader or Reader("CODEOWNERS")
-    if b"\0" in data:  # skipping every line would leave every file without an owner
-        reader.problem(None, "not UTF-8 text; save it as UTF-8")
-        return CodeOwners(Globs([]), (), readable=False)
+    if b"\0" in data:
+        return _unusable(reader, None, "not UTF-8 text; save it as UTF-8")
     if len(data) >= _GITHUBS_SIZE_LIMIT:
         reader.note(None, "GitHub loads no file of 3 MB or more, so it asks no owner for a review")
     regexes, owners = [], []
@@ -39,6 +38,8 @@ def parse_codeowners(data: bytes, reader: Reader | None = None) -> CodeOwners:
         pattern, *rest = _FIELD.findall(line.decode("utf-8-sig", errors="replace")) or ["#"]
         if pattern.startswith("#"):
             continue
+        if len(pattern) > LONGEST_PATTERN:
+            return _unusable(reader, number, f"the pattern {show(pattern)} {TOO_LONG}")
         names = " ".join(rest).partition("#")[0].split()
         if error := _error(pattern, names):
             reader.problem(number, error)
@@ -49,6 +50,13 @@ def parse_codeowners(data: bytes, reader: Reader | None = None) -> CodeOwners:
         owners.append(tuple(dict.fromkeys(name.removeprefix("@") for name in names)))
     reader.gates_nothing()
     return CodeOwners(Globs(regexes), tuple(owners))
+
+
+def _unusable(reader: Reader, line: int | None, cause: str) -> CodeOwners:
+    """Skipping what GitHub may accept would leave files without their owners."""
+    reader.gates_nothing()
+    reader.problem(line, cause)
+    return CodeOwners(Globs([]), (), str(Problem("CODEOWNERS", line, cause)))
 
 
 def _error(pattern: str, owners: list[str]) -> str | None:

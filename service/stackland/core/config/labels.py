@@ -21,6 +21,7 @@ _FILE_TESTS = (
 _LABELER_OPTIONS = ("changed-files-labels-limit", "max-files-changed")
 # minimatch's syntax, less its extended globs, which can take exponential time.
 _GLOB_FLAGS = glob.GLOBSTAR | glob.BRACE | glob.FORCEUNIX
+_MOST_CHOICES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,7 @@ def glob_matches(pattern: str, path: str, *, dot: bool) -> bool:
 @lru_cache(maxsize=4096)
 def _matcher(pattern: str, dot: bool) -> "glob.WcMatcher[str] | None":
     try:
-        return glob.compile(pattern, flags=_GLOB_FLAGS | (glob.DOTGLOB if dot else 0))
+        return glob.compile(pattern, flags=_GLOB_FLAGS | (glob.DOTGLOB if dot else 0), limit=_MOST_CHOICES)
     except Exception:  # wcmatch does not export the one for too many expansions
         return None
 
@@ -121,7 +122,7 @@ def _globs(reader: Reader, node: Node, name: str) -> tuple[str, ...]:
                 node.line, f"{show(pattern)} is an extended glob, and its parentheses are read as text"
             )
         if "{" in pattern and _matcher(pattern, dot=True) is None:
-            reader.note(node.line, f"{show(pattern)} matches no file: its braces give too many choices")
+            reader.problem(node.line, f"the braces of {show(pattern)} give over {_MOST_CHOICES} choices")
     return patterns
 
 

@@ -7,7 +7,7 @@ and escaping `.` and `+`. So `?`, `|`, `^` and `$` mean what they do in a regex.
 import re
 from collections.abc import Iterable
 
-from stackland.core.text.globs import ANYTHING, STAR, Globs
+from stackland.core.text.globs import ANYTHING, LONGEST_PATTERN, STAR, TOO_LONG, Globs
 
 _RESERVED = re.compile(r"[{}()\[\]\\]")
 _STRAY_QUESTION_MARK = re.compile(r"(?:^|[|^$])\?|\*\?\?|\?\?\?")
@@ -18,6 +18,8 @@ _WILDCARDS = {"**": ANYTHING, "*": STAR}
 def pattern_error(pattern: str) -> str | None:
     """Why the pattern cannot be used, if so."""
     pattern = pattern.removeprefix("-")
+    if len(pattern) > LONGEST_PATTERN:
+        return TOO_LONG
     if reserved := _RESERVED.search(pattern):
         return f"holds {reserved[0]}, but braces, brackets, parentheses and backslashes are not supported"
     if _STRAY_QUESTION_MARK.search(pattern):

@@ -8,6 +8,7 @@ from typing import Any
 
 from stackland.core.config.keys import SCALAR_TYPES, Value, matching, not_empty, text, value
 from stackland.core.config.reader import Reader, show
+from stackland.core.text.globs import LONGEST_PATTERN, TOO_LONG
 from stackland.core.text.yaml_tree import Items, Node, Pairs, Scalar, is_null
 
 _RUNNERS_VARIABLES = ("CUDA_VISIBLE_DEVICES", "MASTER_ADDR", "MASTER_PORT")
@@ -72,7 +73,9 @@ def _pattern(reader: Reader, node: Node, name: str) -> str | None:
         return None
     sign = "!" if written.startswith("!") else ""
     pattern = re.sub(r"^(?:\.?/)+", "", written.removeprefix("!").strip())
-    if re.search(r"\{.*,.*\}", pattern):
+    if len(pattern) > LONGEST_PATTERN:
+        cause = TOO_LONG
+    elif re.search(r"\{.*,.*\}", pattern):
         cause = "has braces, which GitHub's patterns lack; write one pattern for each choice"
     elif re.search(r"\\\w|\\\*\*", pattern):
         cause = "has a backslash; separate folders with /"
@@ -84,10 +87,13 @@ def _pattern(reader: Reader, node: Node, name: str) -> str | None:
     return None
 
 
-@value(_one_or_list(_pattern).schema)
+_PATTERNS = _one_or_list(_pattern)
+
+
+@value(_PATTERNS.schema)
 def patterns(reader: Reader, node: Node, name: str) -> tuple[str, ...] | None:
     before = len(reader.problems)
-    found: tuple[str, ...] | None = _one_or_list(_pattern).read(reader, node, name)
+    found: tuple[str, ...] | None = _PATTERNS.read(reader, node, name)
     if found and len(reader.problems) == before and all(each.startswith("!") for each in found):
         reader.problem(node.line, f"{name} only excludes, so it matches nothing; put '**' first")
     return found

@@ -15,6 +15,10 @@ ANYTHING = ".*"
 DIRECTORIES = "(?:.*/)?"
 NOTHING = r"[^\s\S]"
 
+# Whoever reads a pattern from a file refuses a longer one, which RE2 might not compile.
+LONGEST_PATTERN = 4096
+TOO_LONG = f"is longer than the limit of {LONGEST_PATTERN} characters"
+
 _SET_SIZE = 100  # RE2 cannot compile a whole file of the largest size as one set
 
 

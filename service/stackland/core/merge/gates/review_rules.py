@@ -49,9 +49,9 @@ def _count(entry: PullFacts, approvers: Sequence[str], policy: Policy) -> Iterat
 def _code_owners(
     entry: PullFacts, approvers: Sequence[str], policy: Policy, people: People
 ) -> Iterator[Fault]:
-    if policy.code_owners and not policy.code_owners.readable:
-        reason = f"The branch has the rule `{Kind.CODE_OWNERS}`, but its CODEOWNERS file is not UTF-8 text."
-        yield reason, "Save that file as UTF-8."
+    if policy.code_owners and (problem := policy.code_owners.problem):
+        reason = f"The branch has the rule `{Kind.CODE_OWNERS}`, but its owners cannot be read"
+        yield f"{reason}: {code(problem, 300)}.", "Correct that file on the branch."
     unreviewed: dict[tuple[str, ...], list[str]] = {}
     for path in entry.paths:
         owners = policy.owners_of(path)
