@@ -63,9 +63,7 @@ def new_commits(mirror: Mirror, rules: BranchRules, shas: dict[int, str]) -> dic
         parent = mirror.commit(commit.parents[0])
         changed = mirror.trees.diff(parent.tree, commit.tree) if rules.of(*FILE_RULES) else {}
         for path, (_, entry) in changed.items():
-            size = (
-                mirror.objects.repository.odb.read_header(entry.sha)[1] if entry and entry.is_regular else 0
-            )
+            size = mirror.objects.size(entry.sha) if entry and entry.is_regular else 0
             sizes[printable([path])[0]] = size if entry else None
         found[number] = NewCommit(commit, sizes)
     return found
