@@ -66,8 +66,8 @@ class Witness:
         return self._await(f"a comment with '{', '.join(words)}' on #{pull}", reply)
 
     def await_landing(self, start: str, count: int) -> list[str]:
-        self._await("main to move", lambda: self.main() != start)
-        commits = self._checkout.git("rev-list", "--reverse", f"{start}..origin/main").split()
+        self._await("main to move", lambda: self._api.get("git/ref/heads/main")["object"]["sha"] != start)
+        commits = self._checkout.git("rev-list", "--reverse", f"{start}..{self.main()}").split()
         expect(len(commits) == count, f"main gained {len(commits)} commits, not {count}")
         expect(self.show(commits[0], "%P") == start, "main was not fast-forwarded")
         return commits
