@@ -15,13 +15,6 @@ from tests.support.servers import fresh_database, stoppable_postgres
 from tests.support.suites import TOKEN, real_runner
 from tests.support.world import BOT, World
 
-_UNMARKED_LIVE = (
-    "test_stalls.py",
-    "test_an_event_during_the_evaluation",
-    "test_a_freeze_that_begins_while",
-    "test_a_request_outlives_the_landing_of_its_lower",
-)
-
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
@@ -59,7 +52,6 @@ def world_without_bot(request, tmp_path, memory_path, clock, caplog, set_up):
     with Sandbox(memory_path / "sandbox", clock=clock, record=True) as sandbox:
         world = World(sandbox, clock, tmp_path, clones=memory_path)
         world.set_up, world.live = set_up, bool(request.node.get_closest_marker("live"))
-        world.live |= any(name in request.node.nodeid for name in _UNMARKED_LIVE)
         try:
             world.seed()
             yield world

@@ -1,9 +1,12 @@
 """Many people comment at once."""
 
+import pytest
+
 from tests.support.world import BOT, NO_SUMMARIES
 from tests.workers.commands.test_commands import reactions
 
 
+@pytest.mark.also_scaled
 def test_each_of_many_merges_is_acknowledged_at_once_and_they_land_in_order(world_without_bot):
     """Twelve, with the minute's writes cut to match, stand for thirty."""
     world = world_without_bot

@@ -54,6 +54,7 @@ class Stall:
         self._world.settle()
 
 
+@pytest.mark.also_scaled
 @pytest.mark.live
 def test_a_comment_posted_by_a_worker_that_was_replaced_is_deleted(world, monkeypatch):
     pull = world.open_pull(A)
@@ -87,6 +88,7 @@ def test_a_worker_that_stalls_after_its_look_up_does_not_post(world, monkeypatch
     assert not [call for call in world.calls_by_bot() if call.method == "DELETE"]
 
 
+@pytest.mark.also_scaled
 @pytest.mark.live
 def test_a_label_added_by_a_worker_that_was_replaced_is_put_right(world, monkeypatch):
     pull = world.ready_pull(A, green=False)

@@ -89,6 +89,7 @@ def test_landing_the_upper_one_without_a_restack_adds_only_its_change(world, dir
     assert f"ghstack dependencies: {a}" in b.message()
 
 
+@pytest.mark.also_scaled
 @pytest.mark.live
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)], ids=["lower first", "top first"])
 def test_merges_on_two_pulls_of_a_stack_at_once_give_two_commits(world, order):

@@ -153,6 +153,7 @@ def test_a_trunk_that_moves_during_the_push_is_never_overwritten(world):
     assert (len(pull.landings()), len(pull.replies())) == (1, 2)
 
 
+@pytest.mark.also_scaled
 def test_a_push_that_worked_but_seemed_to_fail_lands_once(world):
     pull = world.ready_pull(A)
     world.sandbox.faults.fail_pushes(after_acting=True)
@@ -240,6 +241,7 @@ def test_pushes_that_always_fail_end_at_the_deadline(world):
     assert (world.files(), pull.labels) == ({}, set())
 
 
+@pytest.mark.also_scaled
 @pytest.mark.live
 def test_a_lander_that_stalls_past_its_lease_lands_nothing_twice(world):
     pull = world.ready_pull(A)
@@ -273,6 +275,7 @@ def test_a_deleted_mirror_loses_nothing(world):
     assert world.files() == A | B
 
 
+@pytest.mark.also_scaled
 @pytest.mark.parametrize("after_acting", [False, True], ids=["refused", "done but reported as failed"])
 def test_failed_writes_are_finished_in_order_and_never_doubled(world, after_acting):
     pull = world.ready_pull(A)
@@ -341,6 +344,7 @@ def test_expired_tokens_are_replaced(world):
     assert (world.files(), pull.labels) == (A, {"Merged"})
 
 
+@pytest.mark.also_scaled
 def test_writes_are_paced_and_landings_go_first(world_without_bot):
     world = world_without_bot
     world.push_to_main(NO_SUMMARIES)

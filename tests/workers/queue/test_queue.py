@@ -6,6 +6,7 @@ from tests.support.merge_queue import Queue, numbers, trunk_tips
 from tests.support.world import CONFIG
 
 
+@pytest.mark.also_scaled
 def test_a_stack_costs_one_run_and_lands_as_the_very_commit_that_was_tested(world):
     queue = Queue(world)
     lower, top = world.submit_stack({"a.py": "x = 1\n"}, {"b.py": "y = 1\n"})
@@ -62,6 +63,7 @@ def test_a_green_candidate_lands_those_ahead_of_it_and_their_runs_are_cancelled(
     assert world.api("admin").get(f"actions/runs/{run}")["conclusion"] == "cancelled"
 
 
+@pytest.mark.also_scaled
 @pytest.mark.parametrize("breaking", [{2}, {1, 3}], ids=["one fails", "two fail only together"])
 def test_four_of_a_batch_of_five_land_in_a_bounded_number_of_runs(world, breaking):
     queue = Queue(world, slots=1)

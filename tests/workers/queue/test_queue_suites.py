@@ -1,5 +1,7 @@
 """Our own suites on the merge queue's candidates."""
 
+import pytest
+
 from tests.support.merge_queue import candidates_of, trunk_tips
 from tests.support.suites import Puppet, check_of, configure
 
@@ -12,6 +14,7 @@ def set_up_queue(world, slots):
     return configure(world, top=top, unit={}), Puppet(world, cpu_slots=1)
 
 
+@pytest.mark.also_scaled
 def test_the_search_runs_only_the_failed_test_and_the_rest_land_after_a_whole_green_run(world):
     _, runner = set_up_queue(world, slots=1)
     first, pulls = world.ready_pull(), [world.ready_pull({f"p{n}.py": "x = 1\n"}) for n in range(4)]

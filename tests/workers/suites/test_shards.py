@@ -22,6 +22,7 @@ def title(world, sha):
     return check_of(world, sha)["output"]["title"]
 
 
+@pytest.mark.also_scaled
 def test_a_long_file_is_split_and_each_test_runs_once(world):
     runner = Puppet(world, gpus=4)
     trunk = configure(world, unit={"shards": 2, "gpus": 2})
@@ -53,6 +54,7 @@ def test_what_failed_last_time_runs_first(world):
     assert until_running(runner.claim(), files).piece.tests == ("tests/test_long.py::test_77",)
 
 
+@pytest.mark.also_scaled
 def test_a_repeated_report_gets_the_same_piece_and_counts_once(world):
     runner = Puppet(world)
     trunk = configure(world, unit={})
@@ -84,6 +86,7 @@ def test_a_test_that_a_shard_leaves_out_fails_and_one_that_it_invents_is_ignored
     assert title(world, trunk) == "1 crashed, 1 passed"
 
 
+@pytest.mark.also_scaled
 @pytest.mark.parametrize("how", ["silence", "restart", "fault"])
 def test_a_lost_runners_unfinished_tests_go_to_another(world, how):
     first = Puppet(world, "first")
