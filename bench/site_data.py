@@ -42,7 +42,7 @@ from stackland.store.schema import tables
 from stackland.store.suites import known_tests, results, runners, shards, suite_runs
 from stackland.store.suites.results import Result
 from stackland.store.suites.shards import ShardState
-from stackland.store.triage import evidence
+from stackland.store.triage import evidence, verdicts
 
 APP_ID = 1
 WORKFLOWS = ("pull", "trunk", "inductor", "lint", "rocm", "periodic", "docs", "windows", "macos", "slow")
@@ -303,18 +303,17 @@ class _Writer:
             reviews.remember(tx, self.repo, n, [Review(n, "reviewer", ReviewState.APPROVED, head, began)])
         running = range(self.size.jobs - left, self.size.jobs)
         self.report(head, began, self.size.jobs, failed, running)
-        briefs, verdicts = rollups.briefs(tx, self.repo, [head])[head], {}
+        briefs, by_check = rollups.briefs(tx, self.repo, [head])[head], {}
         for index, brief in enumerate(brief for brief in briefs if brief.status is Status.FAILED):
             excuse = Verdict(
                 Category.BROKEN_TRUNK, f"It fails the same way on the merge base, {sha_of(self.forced)}."
             )
-            verdicts[brief.key] = excuse if index else Verdict(Category.NEW, "It passes on the merge base.")
+            by_check[brief.key] = excuse if index else Verdict(Category.NEW, "It passes on the merge base.")
             tests = (Failure(name_of_test(40 + index), ERROR, ERROR),)
             reading = LogReading(4711, ERROR, tests, (), FailureKind.TEST, True, False)
             evidence.put(tx, self.repo, brief.key, evidence.Stored(Evidence(reading)))
-        summaries.save(
-            tx, self.repo, summaries.StoredSummary(n, head, began, below=tuple(below), verdicts=verdicts)
-        )
+        summaries.save(tx, self.repo, summaries.StoredSummary(n, head, began, below=tuple(below)))
+        verdicts.save_for_pull(tx, self.repo, n, head, by_check)
         names = [(b.status, link(code(b.name), b.url)) for b in briefs]
         pending = [f"{name} is still running." for status, name in names if status is Status.RUNNING]
         failing = [f"{name} ended as `failure` on #{n}." for status, name in names if status is Status.FAILED]

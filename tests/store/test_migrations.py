@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -20,6 +20,7 @@ from alembic.script import ScriptDirectory
 
 from stackland.core.commands.model import Merge
 from stackland.core.logs import Failure
+from stackland.core.triage.verdicts import Category, Verdict, Verdicts
 from stackland.store import operations, outbox, summaries
 from stackland.store.checks import checks
 from stackland.store.commands import commands
@@ -29,12 +30,16 @@ from stackland.store.jobs import deliveries
 from stackland.store.merge import candidates, requests
 from stackland.store.repos import pulls, repos, timeline
 from stackland.store.suites import results, runners, shards, suite_runs
-from stackland.store.triage import evidence
+from stackland.store.triage import evidence, verdicts
 from tests.support.bot import stackland_env
 
 SAMPLE = defaultdict(list)
 for line in map(json.loads, Path(__file__).with_name("sample_rows.jsonl").read_text().splitlines()):
     SAMPLE[line["table"]].append(line["row"])
+MOVED_TO_VERDICTS = {
+    "summaries": ("verdicts", "judged_at", "revision"),
+    "queue_candidates": ("verdicts", "judged_at"),
+}
 MADE_UP = {
     int: 1,
     float: 1.5,
@@ -97,7 +102,9 @@ def test_rows_survive_from_each_revision(database_url, clock, revision):
         assert why_unready(database) is None
         with database.write() as tx:
             for table, rows in written.items():
-                found = [dict(row) for row in tx.run(table.select()).mappings()]
+                kept = [c for c in table.c if c.name not in MOVED_TO_VERDICTS.get(table.name, ())]
+                found = [dict(row) for row in tx.run(sa.select(*kept)).mappings()]
+                rows[:] = [{c.name: row[c.name] for c in kept if c.name in row} for row in rows]
                 if table.name == "jobs" and revision < "0004":  # which schedules its own backfill
                     rows.append({"kind": "rollups", "subject": SAMPLE["repositories"][0]["id"]})
                 assert len(found) == len(rows), table.name
@@ -114,7 +121,8 @@ def use_the_store(tx, tables):
     assert [each.event for each in deliveries.unprocessed(tx, 5)] == ["ping"]
     assert checks.logs(tx, repo.id, [row["sha"] for row in SAMPLE["check_results"]])
     assert evidence.get(tx, repo.id, [row["check_key"] for row in SAMPLE["evidence"]])
-    assert summaries.get(tx, repo.id, [1])[1].verdicts
+    judged = verdicts.of_pulls(tx, repo.id, {1: summaries.get(tx, repo.id, [1])[1].head})[1]
+    assert (judged.by_check["suite run 2 failure"].category, judged.revision) == (Category.NEW, 6)
     for row in SAMPLE["outbox"]:
         assert outbox.begin_attempt(tx, row["id"]).write.kind == row["write"]["kind"]
     if "suite_runs" in tables:
@@ -163,6 +171,29 @@ def test_a_log_with_an_outdated_signature_excuses_nothing_until_it_is_read_again
             (stored,) = evidence.get(tx, row["repo_id"], [row["check_key"]]).values()
     assert stored.found.failures == {Failure(**failure)}
     assert (bool(stored.found.doubt), stored.retry_at is not None) == (is_stale, is_stale)
+
+
+@pytest.mark.parametrize("judged_at", [datetime(2026, 1, 2, tzinfo=UTC), None])
+def test_released_verdicts_stay_with_their_own_head_or_candidate(database_url, clock, judged_at):
+    stored_at = judged_at and judged_at.replace(tzinfo=None)
+    first, second = SAMPLE["summaries"]
+    excuse = {"a job": {"category": "FLAKY", "why": "#9 disables it.", "retryable": False}}
+    with closing(Database(database_url, clock)) as database:
+        with database.write() as tx:
+            command.upgrade(alembic(tx.connection), "0007")
+            table = next(table for table in fill(tx) if table.name == "queue_candidates")
+            tx.run(table.update().values(sha=first["head"], verdicts=excuse, judged_at=stored_at))
+
+        database.migrate()
+
+        with database.read() as tx:
+            of_pulls = verdicts.of_pulls(tx, first["repo_id"], {1: first["head"], 2: second["head"]})
+            of_candidate = verdicts.of_candidate(tx, 1)
+    assert {key: v.why for key, v in of_pulls[1].by_check.items()} == {
+        key: v["why"] for key, v in first["verdicts"].items()
+    }
+    assert of_pulls[2] == Verdicts({}, datetime.fromisoformat(second["judged_at"] + "Z"))
+    assert of_candidate == Verdicts({"a job": Verdict(Category.FLAKY, "#9 disables it.")}, judged_at)
 
 
 def test_the_migrate_command_needs_no_other_setting(tmp_path, clock):

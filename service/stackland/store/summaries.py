@@ -1,7 +1,7 @@
-"""Each pull request's summary: its verdicts, its place in a stack, and what its comment shows."""
+"""Each pull request's summary: its health, its place in a stack, and what its comment shows."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -9,12 +9,11 @@ from pydantic import TypeAdapter
 
 from stackland.core.summary.model import Health
 from stackland.core.summary.pace import Shown
-from stackland.core.triage.verdicts import Verdict
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
-from stackland.store.schema.tables import pulls, summaries
+from stackland.store.schema.tables import pulls, summaries, verdicts
 
 _STILL_WATCHED = timedelta(days=1)
 
@@ -27,9 +26,6 @@ class StoredSummary:
     merge_base: str | None = None
     below: tuple[int, ...] | None = None  # bottom first; None until git has said
     health: Health = Health.UNKNOWN
-    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # by `Check.key`
-    judged_at: datetime | None = None
-    revision: int = 0  # counts the changes that a waiting request has to hear of
     shown: Shown | None = None
     refreshes: int = 0  # asked for by command, and not yet made
     watched: int | None = None  # a pending check run: while it runs, no other job's pass can be the last
@@ -62,7 +58,6 @@ def save(tx: Tx, repo_id: int, summary: StoredSummary) -> None:
     """`summary.refreshes` are taken as made. Any that were asked for since then remain."""
     values = _SUMMARY.dump_python(summary, mode="json") | {
         "head_seen_at": summary.head_seen_at,
-        "judged_at": summary.judged_at,
         "parent": summary.below[-1] if summary.below else None,
     }
     insert = tx.upsert(summaries).values({**values, "repo_id": repo_id, "refreshes": 0})
@@ -84,20 +79,25 @@ def above(tx: Tx, repo_id: int, number: int) -> list[int]:
 
 def with_failures(tx: Tx, repo_id: int, merge_base: str | None = None) -> list[int]:
     """Open pull requests whose verdicts new evidence could change. Old ones wait for a push or a command."""
-    query = _open(repo_id).where(
-        summaries.c.health.in_([Health.FAILING, Health.EXCUSED, Health.PENDING]),
-        summaries.c.judged_at > tx.now - _STILL_WATCHED,
-    )
+    query = _judged(repo_id).where(summaries.c.health.in_([Health.FAILING, Health.EXCUSED, Health.PENDING]))
+    since = tx.now - _STILL_WATCHED
     if merge_base is None:
-        return list(tx.run(query).scalars())
-    on_it = query.where(summaries.c.merge_base == merge_base).add_columns(summaries.c.verdicts)
-    return [row.number for row in tx.run(on_it) if row.verdicts]
+        return list(tx.run(query.where(verdicts.c.judged_at > since)).scalars())
+    # With the time in this query, SQLite would go through the whole day's verdicts.
+    on_it = query.where(summaries.c.merge_base == merge_base)
+    rows = tx.run(on_it.add_columns(verdicts.c.by_check, verdicts.c.judged_at))
+    return [row.number for row in rows if row.by_check and row.judged_at and row.judged_at > since]
 
 
 def recent(tx: Tx, repo_id: int, since: timedelta, limit: int) -> list[int]:
     """The open pull requests that were judged most recently."""
-    query = _open(repo_id).where(summaries.c.judged_at > tx.now - since)
-    return list(tx.run(query.order_by(summaries.c.judged_at.desc()).limit(limit)).scalars())
+    query = _judged(repo_id).where(verdicts.c.judged_at > tx.now - since)
+    return list(tx.run(query.order_by(verdicts.c.judged_at.desc()).limit(limit)).scalars())
+
+
+def _judged(repo_id: int) -> sa.Select[int]:
+    same = (verdicts.c.repo_id == summaries.c.repo_id) & (verdicts.c.pull == summaries.c.number)
+    return _open(repo_id).join(verdicts, same)
 
 
 def _open(repo_id: int) -> sa.Select[int]:

@@ -11,7 +11,7 @@ from stackland.core.triage.evidence import Evidence, Trunk
 from stackland.core.triage.names import read_mark, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import shards_of
-from stackland.core.triage.verdicts import Category, Context, is_fresh, judge
+from stackland.core.triage.verdicts import Category, Context, Verdict, Verdicts, judge
 from tests.core.builders import ACTIONS_APP, CI_APP, NOW, at, check, table, trunk_commit
 from tests.support.ci_logs import COMPILE_ERROR, GENERIC, NO_DISK, TIMED_OUT, pytest_log
 from tests.support.verdicts import ADD, BOTH, DISABLED, MUL
@@ -279,4 +279,6 @@ def test_an_excuse_names_the_commits_that_it_rests_on(case, expected):
     ],
 )
 def test_which_verdicts_a_request_may_act_on(judged_at, minutes, excuse, expected):
-    assert is_fresh(judged_at, NOW, at(minutes=minutes), excuse=excuse) is expected
+    verdicts = Verdicts({"a job": Verdict(Category.FLAKY if excuse else Category.NEW)}, judged_at)
+
+    assert verdicts.is_fresh(NOW, at(minutes=minutes)) is expected

@@ -21,14 +21,13 @@ from stackland.core.repos.commits import Change
 from stackland.core.repos.freezes import BLOCKING_LABEL, SEV_LABEL, Sev
 from stackland.core.repos.pulls import Pull, Push
 from stackland.core.stacks.layers import Layer
-from stackland.core.triage.verdicts import EXCUSED, is_fresh
 from stackland.git.contributions import upkeep_commits
 from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland.github.repository import RepoClient
 from stackland.github.transport import both
-from stackland.store import operations, outbox, summaries
-from stackland.store.triage import reruns
+from stackland.store import operations, outbox
+from stackland.store.triage import reruns, verdicts
 from stackland_workers.merge.ciflow import flows_of, missing_labels
 from stackland_workers.merge.past import Past
 from stackland_workers.merge.policy import people_for, policy_for
@@ -188,16 +187,12 @@ def _snapshot(
 
 def _triages(db: RepoDatabase, request: Request, pulls: Sequence[Pull]) -> dict[int, Triage]:
     """The summaries' verdicts. Reading logs is their work, so that no landing waits behind a download."""
-    repo_id, by_number = db.repo.id, {pull.number: pull for pull in pulls}
-    triages = dict.fromkeys(by_number, Triage())
+    heads, triages = {pull.number: pull.head for pull in pulls}, {}
     with db.read() as tx:
-        for number, stored in summaries.get(tx, repo_id, by_number).items():
-            head = by_number[number].head
-            verdicts = stored.verdicts if stored.head == head else {}
-            excuse = any(verdict.category in EXCUSED for verdict in verdicts.values())
-            fresh = is_fresh(stored.judged_at, request.accepted_at, tx.now, excuse=excuse)
-            asked = reruns.of_commit(tx, repo_id, head) if verdicts else ()
-            triages[number] = Triage(verdicts, fresh, asked, stored.revision)
+        for number, judged in verdicts.of_pulls(tx, tx.repo.id, heads).items():
+            fresh = judged.is_fresh(request.accepted_at, tx.now)
+            asked = reruns.of_commit(tx, tx.repo.id, heads[number]) if judged.by_check else ()
+            triages[number] = Triage(judged.by_check, fresh, asked, judged.revision)
     return triages
 
 

@@ -24,7 +24,7 @@ from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
-from stackland.store.triage import reruns
+from stackland.store.triage import reruns, verdicts
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.merge.pushing import TELL_AFTER
@@ -85,7 +85,8 @@ class _Watch:
             if stored is None:
                 return tx.now
             if outcome.status in (PushStatus.PUSHED, PushStatus.STALE):
-                self._save(tx, stored, replace(stored, pushed_at=tx.now, judged_at=tx.now, blockers=()))
+                self._save(tx, stored, replace(stored, pushed_at=tx.now, blockers=()))
+                verdicts.save_for_candidate(tx, self._repo.id, stored, {})  # it has no checks to read yet
                 return tx.now
             reason, lasted = (
                 f"The push to {name} failed: {code(outcome.detail, 1500)}",
@@ -116,8 +117,9 @@ class _Watch:
         with self._db.read() as tx:
             log = checks.logs(tx, self._repo.id, [candidate.sha]).get(candidate.sha, [])
             freshness = checks.freshness(tx, self._repo.id, candidate.sha)
+            judged_at = verdicts.of_candidate(tx, candidate.id).judged_at
         heard = max(filter(None, (candidate.pushed_at, freshness.last_result, freshness.read_at)))
-        unsure = candidate.judged_at is None or lacks_a_workflow(log)
+        unsure = judged_at is None or lacks_a_workflow(log)
         testing = None if unsure else self._testing(reports_from(log).current)
         # A result rests on GitHub's own word, and a long silence may be a lost webhook.
         if not testing or self._is_news(testing.blockers()) or self._db.now() >= self._next_read(heard):
@@ -170,14 +172,14 @@ class _Watch:
         found = judging.findings(worth_judging(testing.checks, self._bot))
         # A log that GitHub has yet to give may excuse its job, and a candidate gets no second chance.
         awaits_log = {f.check.key for f in found if f.evidence.gap and self._logs.retry_at}
-        verdicts = {
+        by_check = {
             f.check.key: verdict_on_candidate(f.check, f.verdict, testing.checks)
             for f in found
             if f.check.key not in awaits_log
         }
         return replace(
             testing,
-            triage=replace(testing.triage, verdicts=verdicts, is_fresh=True),
+            triage=replace(testing.triage, verdicts=by_check, is_fresh=True),
             trunk_pending=(judging.base_pending or judging.base_unreadable) and not trunk_is_clean,
             readings={f.check.key: f.evidence.reading for f in found if f.evidence.reading},
         )
@@ -198,9 +200,8 @@ class _Watch:
                 told.overdue_in_queue(blockers)
         elif result is Result.RED and begin_search(tx, stored):
             result = Result.SEARCHING
-        verdicts = testing.triage.verdicts
-        judged = replace(stored, blockers=blockers, verdicts=verdicts, judged_at=tx.now, result=result)
-        return self._save(tx, stored, judged)
+        verdicts.save_for_candidate(tx, self._repo.id, stored, testing.triage.verdicts)
+        return self._save(tx, stored, replace(stored, blockers=blockers, result=result))
 
     def _outcomes(self, tx: RepoTx, stored: QueueCandidate) -> Outcomes | None:
         """Of its last request alone, or one fault would be a comment on every request in the queue."""

@@ -55,9 +55,8 @@ def confirm(workspace: Workspace, candidate: QueueCandidate, tip: str) -> Pendin
                 for reported in (reports.current, hinted)
             )
             if result_of([*blockers, *if_hinted]) is not Result.GREEN:
-                running = replace(stored, result=Result.RUNNING, judged_at=None)
-                queue_candidates.save(tx, tx.repo.id, stored, running)
-                emit(tx, events.CandidatesChanged(tx.repo.id, [stored.id]))
+                queue_candidates.save(tx, tx.repo.id, stored, replace(stored, result=Result.RUNNING))
+                queue_candidates.judge_again(tx, tx.repo.id, [stored.id])
                 break
             todo = [
                 e

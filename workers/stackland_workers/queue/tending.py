@@ -12,20 +12,19 @@ from stackland.core.queue.model import (
     Queue,
     Recent,
     Reject,
-    Result,
     Schedule,
     Start,
 )
 from stackland.core.queue.planner import plan
 from stackland.core.queue.records import Ending, Exit, QueueCandidate
 from stackland.core.queue.upkeep import as_planned, brought_up_to_date
-from stackland.core.triage.verdicts import EXCUSED
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.repos.timeline import EventKind
 from stackland.store.suites import suite_runs
+from stackland.store.triage import verdicts
 from stackland_workers.merge.outcomes import Outcomes
 from stackland_workers.queue.building import Misfit, build_parts
 from stackland_workers.queue.confirming import confirm
@@ -100,7 +99,7 @@ def _is_proof(tx: RepoTx, red: QueueCandidate, entry: int) -> bool:
     needs = {e.id: e.needs for e in queue_entries.by_ids(tx, [part.entry for part in red.parts]).values()}
     own, runs = needs.pop(entry), suite_runs.of_candidates(tx, [red.id])
     failed = set() if red.culprit else {run.suite.name for run in runs if run.failed_at}
-    stricter = own.excuses_failures and any(v.category in EXCUSED for v in red.verdicts.values())
+    stricter = own.excuses_failures and verdicts.of_candidate(tx, red.id).has_excuse
     return all(failed <= set(n.suites) and (n.excuses_failures or not stricter) for n in needs.values())
 
 
@@ -189,8 +188,6 @@ class _Turn:
         queue_candidates.save(tx, tx.repo.id, old, new)
         if new.ending:
             log.info("%s: %s has ended: %s", tx.repo.name, new.name, new.ending)
-        elif new.stands_on != old.stands_on and new.result is Result.RUNNING and new.verdicts:
-            emit(tx, events.CandidatesChanged(tx.repo.id, [new.id]))
 
     def _landed_since(self, candidate: QueueCandidate, entry: int) -> list[int]:
         workspace, mirror = self.workspace, self.workspace.mirror

@@ -18,13 +18,13 @@ from stackland.core.suites.counting import (
     ToLand,
 )
 from stackland.core.suites.runs import RunState, SuiteRun
-from stackland.core.triage.verdicts import EXCUSED, Category, is_fresh
+from stackland.core.triage.verdicts import Category
 from stackland.git.errors import GitError
 from stackland.github.repository import RepoClient
 from stackland.store.db.database import Tx
 from stackland.store.queue import queue_candidates, queue_entries
 from stackland.store.suites import results, suite_runs
-from stackland.store.triage import reruns
+from stackland.store.triage import reruns, verdicts
 from stackland_workers.queue.building import restore
 from stackland_workers.repos.config import workflow_files
 from stackland_workers.repos.git import RepoGit
@@ -77,9 +77,8 @@ def as_recorded(
     suites = suites_for(needs, bot)
     latest = suite_runs.latest(tx, repo.id, None, candidate.sha, candidate.id).values()
     runs = [run for run in latest if not blames_an_old_trunk(tx, run, candidate)]
-    excuse = any(verdict.category in EXCUSED for verdict in candidate.verdicts.values())
-    fresh = is_fresh(candidate.judged_at, candidate.created_at, tx.now, excuse=excuse)
-    triage = Triage(candidate.verdicts, fresh, reruns.of_commit(tx, repo.id, candidate.sha))
+    judged, asked = verdicts.of_candidate(tx, candidate.id), reruns.of_commit(tx, repo.id, candidate.sha)
+    triage = Triage(judged.by_check, judged.is_fresh(candidate.created_at, tx.now), asked)
     checks = tx.counted_checks(ToLand(suites, needed=[suite.name for suite in suites]), reported, runs)
     since = candidate.pushed_at or tx.now
     return Testing(candidate.sha, checks, triage, needs, bot, since, tx.now, workflows=workflows)

@@ -14,7 +14,6 @@ from stackland.core.suites.counting import (
 from stackland.core.summary.model import Health, Summary
 from stackland.core.summary.pace import Shown, after_edit, edit_time, is_first_bad_news
 from stackland.core.summary.text import render
-from stackland.core.triage.verdicts import EXCUSED, is_fresh
 from stackland.store import outbox, summaries
 from stackland.store.checks import checks
 from stackland.store.checks.checks import Freshness
@@ -24,7 +23,7 @@ from stackland.store.merge import requests
 from stackland.store.repos import freezes, pulls
 from stackland.store.suites import suite_runs
 from stackland.store.summaries import StoredSummary
-from stackland.store.triage import reruns
+from stackland.store.triage import reruns, verdicts
 from stackland_workers.jobs.context import JobContext
 from stackland_workers.repos.checks import read_checks
 from stackland_workers.repos.transaction import RepoTx
@@ -48,8 +47,7 @@ def summarise(job: JobContext) -> datetime | None:
     if pull is None or not (pull.open or stored):
         return None
     if stored is None or stored.head != pull.head:
-        revision, refreshes = (stored.revision, stored.refreshes) if stored else (0, 0)
-        stored = StoredSummary(number, pull.head, job.now(), revision=revision, refreshes=refreshes)
+        stored = StoredSummary(number, pull.head, job.now(), refreshes=stored.refreshes if stored else 0)
     with open_workspace(job, repo) as workspace:
         config = workspace.config.current().bot
         with job.read() as tx:
@@ -184,29 +182,30 @@ class _Pass:
         return after_edit(shown, summary, text, tx.now), None
 
     def _save(self, tx: RepoTx, summary: Summary, shown: Shown | None) -> None:
-        repo_id, before = self._repo.id, self._stored
-        verdicts = {finding.check.key: finding.verdict for finding in summary.findings}
-        waiting = requests.active(tx, repo_id, [summary.number])
-        excuses = any(verdict.category in EXCUSED for verdict in verdicts.values())
-        renewed = bool(verdicts) and not all(
-            is_fresh(before.judged_at, r.accepted_at, tx.now, excuse=excuses) for r in waiting
-        )
-        news = verdicts != before.verdicts or renewed
-        now = replace(before, health=summary.health, verdicts=verdicts, judged_at=tx.now, shown=shown)
+        repo_id = self._repo.id
+        changed = self._save_verdicts(tx, summary)
         running = [check.run_id for check in summary.pending if check.run_id and check.workflow_run_id]
-        now = replace(now, watched=max(running, default=None))
+        now = replace(self._stored, health=summary.health, shown=shown, watched=max(running, default=None))
         # Ingest went by the old row, which named another job to watch and may have had no verdicts.
-        unseen = [summary.head, *([summary.merge_base] if verdicts and summary.merge_base else [])]
+        unseen = [summary.head, *([summary.merge_base] if summary.findings and summary.merge_base else [])]
         if checks.since(tx, repo_id, unseen, self._results_mark):
             emit(tx, events.ChecksChanged(repo_id, [summary.number]))
         # Until its first row is saved, nothing tells a summary of an outage.
         if tuple(freezes.open_sevs(tx, repo_id)) != summary.sevs:
             emit(tx, events.SummariesOutdated(repo_id, [summary.number]))
         was = summaries.get(tx, repo_id, [summary.number]).get(summary.number)
-        # A request in its first evaluation is not known to hold this pull request, and goes by the revision.
-        summaries.save(tx, repo_id, replace(now, revision=before.revision + bool(news or verdicts)))
-        if news and waiting:
-            emit(tx, events.GatesChanged(repo_id, [request.id for request in waiting]))
-        if was is None or (was.health, was.below, was.verdicts) != (now.health, now.below, verdicts):
+        summaries.save(tx, repo_id, now)
+        if changed or was is None or (was.head, was.health, was.below) != (now.head, now.health, now.below):
             others = [number for number, _ in summary.stack if number != summary.number]
             emit(tx, events.StackChanged(repo_id, others))
+
+    def _save_verdicts(self, tx: RepoTx, summary: Summary) -> bool:
+        """Whether they changed. A waiting request also hears of those that were too old for it."""
+        repo_id, number = self._repo.id, summary.number
+        before = verdicts.of_pulls(tx, repo_id, {number: summary.head})[number]
+        by_check = {finding.check.key: finding.verdict for finding in summary.findings}
+        verdicts.save_for_pull(tx, repo_id, number, summary.head, by_check)
+        changed, waiting = by_check != before.by_check, requests.active(tx, repo_id, [number])
+        if changed or (by_check and not all(before.is_fresh(r.accepted_at, tx.now) for r in waiting)):
+            emit(tx, events.GatesChanged(repo_id, [request.id for request in waiting]))
+        return changed

@@ -1,7 +1,7 @@
 """What is stored of a queue: more than the planner is shown, since the commits have to be built."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
@@ -9,7 +9,6 @@ from stackland.core.blockers import Blocker
 from stackland.core.merge.gates.queue import Needs
 from stackland.core.merge.requests import Landing
 from stackland.core.queue.model import Result
-from stackland.core.triage.verdicts import Verdict
 
 BRANCH_PREFIX = "stackland/queue/"
 
@@ -75,8 +74,6 @@ class QueueCandidate:
     apart: bool = False
     culprit: int | None = None  # an entry
     blockers: tuple[Blocker, ...] = ()  # what it waits for, what failed, and what is excused
-    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # by `Check.key`
-    judged_at: datetime | None = None  # None again when its checks have to be read and judged afresh
     pushed_at: datetime | None = None
     decided_at: datetime | None = None
     held_since: datetime | None = None  # green, but one of its requests is in doubt

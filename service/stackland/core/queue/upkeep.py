@@ -27,10 +27,8 @@ def _followed(
     if candidate.trunk_seen != tip and not by_the_queue and not green:
         return replace(candidate, ending=Ending.TRUNK_MOVED)
     depth = candidate.depth_of(tip)
-    if depth is not None and candidate.stands_on != tip:
-        candidate = replace(
-            candidate, stands_on=tip, judged_at=None if candidate.verdicts else candidate.judged_at
-        )
+    if depth is not None:
+        candidate = replace(candidate, stands_on=tip)
     current = depth is not None and fates == [Exit.LANDED] * depth + [None] * (len(fates) - depth)
     return replace(
         candidate, trunk_seen=tip, current=current, held_since=candidate.held_since if current else None

@@ -41,6 +41,25 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Verdicts:
+    """All that were made at one time, on a pull request's head or on a candidate."""
+
+    by_check: Mapping[str, Verdict] = field(default_factory=dict)  # by `Check.key`
+    judged_at: datetime | None = None  # None while the checks have yet to be judged, or judged afresh
+    revision: int = 0  # rises whenever they are saved
+
+    @property
+    def has_excuse(self) -> bool:
+        return any(verdict.category in EXCUSED for verdict in self.by_check.values())
+
+    def is_fresh(self, asked_at: datetime, now: datetime) -> bool:
+        """Every command gets new verdicts. An excuse can also lapse, as when its issue is closed."""
+        if self.judged_at is None or self.judged_at < asked_at:
+            return False
+        return not self.has_excuse or now <= self.judged_at + _FRESH_FOR
+
+
+@dataclass(frozen=True, slots=True)
 class Context:
     trunk: Trunk
     marks: Sequence[Mark] = ()  # without those that the stack claims to fix
@@ -49,13 +68,6 @@ class Context:
     below: Mapping[int, Mapping[str, frozenset[Failure]]] = field(
         default_factory=dict
     )  # by pull, then family
-
-
-def is_fresh(judged_at: datetime | None, accepted_at: datetime, now: datetime, *, excuse: bool) -> bool:
-    """Every command gets new verdicts. An excuse can also lapse, as when its issue is closed."""
-    return (
-        judged_at is not None and judged_at >= accepted_at and not (excuse and now > judged_at + _FRESH_FOR)
-    )
 
 
 def unstable(check: Check, context: Context) -> Verdict | None:

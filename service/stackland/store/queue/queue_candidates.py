@@ -16,6 +16,7 @@ from stackland.store.db.database import Tx
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.queue_tables import queue_candidates
+from stackland.store.triage import verdicts
 
 _column = queue_candidates.c
 _CANDIDATE = TypeAdapter(QueueCandidate)
@@ -44,6 +45,10 @@ def save(tx: Tx, repo_id: int, old: QueueCandidate, new: QueueCandidate) -> Queu
     if differs:
         tx.run(queue_candidates.update().where(_column.id == new.id).values(_columns(new, differs)))
         tx.changed.add(changes.queue(repo_id))
+    if new.stands_on != old.stands_on and verdicts.of_candidate(tx, new.id).by_check:
+        verdicts.expire(tx, [new.id])  # its failures were compared with an older trunk
+        if new.result is Result.RUNNING and not new.ending:
+            emit(tx, events.CandidatesChanged(repo_id, [new.id]))
     if new.is_spent and not old.is_spent:
         emit(tx, events.CandidatesChanged(repo_id, [new.id]))
     return new
@@ -84,8 +89,13 @@ def run_time(tx: Tx, repo_id: int, branch: str) -> timedelta | None:
 
 def read_again(tx: Tx, repo_id: int) -> None:
     """Their results may have come while nobody listened."""
-    update = queue_candidates.update().where(_column.repo_id == repo_id, _RUNNING).values(judged_at=None)
-    emit(tx, events.CandidatesChanged(repo_id, tx.run(update.returning(_column.id)).scalars().all()))
+    running = tx.run(sa.select(_column.id).where(_column.repo_id == repo_id, _RUNNING)).scalars().all()
+    judge_again(tx, repo_id, running)
+
+
+def judge_again(tx: Tx, repo_id: int, candidate_ids: Collection[int]) -> None:
+    verdicts.expire(tx, candidate_ids)
+    emit(tx, events.CandidatesChanged(repo_id, candidate_ids))
 
 
 def concerned_by(tx: Tx, repo_id: int, sha: str) -> list[int]:

@@ -42,8 +42,6 @@ queue_candidates = sa.Table(
     required("apart", sa.Boolean),
     sa.Column("culprit", sa.BigInteger),
     required("blockers", Json),
-    required("verdicts", Json),
-    sa.Column("judged_at", Moment),
     sa.Column("pushed_at", Moment),
     sa.Column("decided_at", Moment),
     sa.Column("held_since", Moment),

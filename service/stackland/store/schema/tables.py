@@ -285,15 +285,28 @@ summaries = sa.Table(
     sa.Column("below", Json),
     sa.Column("parent", sa.Integer),
     required("health", Text),
-    required("verdicts", Json),
-    sa.Column("judged_at", Moment),
-    required("revision", sa.Integer),
     sa.Column("shown", Json),
     required("refreshes", sa.Integer),
     sa.Column("watched", sa.BigInteger),
     sa.Index(None, "repo_id", "parent", "number"),
-    sa.Index(None, "repo_id", "health", "judged_at"),
-    sa.Index(None, "repo_id", "merge_base", "health", "judged_at"),
+    sa.Index(None, "repo_id", "merge_base", "health"),
+)
+
+# A row is either a pull request's or a candidate's, and is deleted with its candidate.
+verdicts = sa.Table(
+    "verdicts",
+    metadata,
+    row_id(),
+    reference("repo_id", "repositories"),
+    sa.Column("pull", sa.Integer),
+    sa.Column("candidate_id", sa.BigInteger, sa.ForeignKey("queue_candidates.id")),
+    required("sha", Text),
+    required("by_check", Json),
+    sa.Column("judged_at", Moment),
+    required("revision", sa.Integer),
+    sa.UniqueConstraint("repo_id", "pull"),
+    sa.UniqueConstraint("candidate_id", "repo_id"),
+    sa.Index(None, "repo_id", "judged_at"),
 )
 
 marks = sa.Table(

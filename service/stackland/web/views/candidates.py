@@ -20,6 +20,7 @@ from stackland.store.db import changes
 from stackland.store.queue import queue_entries
 from stackland.store.status import listings
 from stackland.store.suites import suite_runs
+from stackland.store.triage import verdicts
 from stackland.web.views.checks import CheckView, Counts, check_view, counts, judged
 from stackland.web.views.scope import Scope
 
@@ -89,14 +90,15 @@ class Candidates:
         self._scope, self._found, self._whole = scope, found, whole
         fresh = rollups.read(tx, repo_id, shas, scope.settings.app_id).checks
         self._reported = {**rollups.briefs(tx, repo_id, set(shas) - set(fresh)), **fresh}
-        self.runs = suite_runs.of_candidates(tx, [candidate.id for candidate in found])
+        ids = [candidate.id for candidate in found]
+        self.runs, self.verdicts = suite_runs.of_candidates(tx, ids), verdicts.of_candidates(tx, ids)
 
     def checks(self, candidate: QueueCandidate) -> list[Brief]:
         """Those that count, worst first."""
         required = self._scope.repo.features.queue_checks
         reported = [b for b in self._reported.get(candidate.sha, ()) if _is_required(b, required)]
         runs = {run.suite.name: run for run in self.runs if run.candidate == candidate.id and not run.only}
-        found = judged([*map(self._brief, runs.values()), *reported], candidate.verdicts)
+        found = judged([*map(self._brief, runs.values()), *reported], self.verdicts[candidate.id])
         return sorted(found, key=lambda brief: list(Status).index(brief.status))
 
     def failures(self, candidate: QueueCandidate) -> list[Brief]:

@@ -1,7 +1,7 @@
 """A commit's checks: those that reported to GitHub, with our own suites."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -12,7 +12,7 @@ from stackland.core.suites.counting import (
     counted_runs,
 )
 from stackland.core.suites.runs import SuiteRun, as_check
-from stackland.core.triage.verdicts import EXCUSED, Verdict
+from stackland.core.triage.verdicts import EXCUSED, Verdicts
 from stackland.store.checks import rollups
 from stackland.store.db import changes
 from stackland.store.status import listings
@@ -68,8 +68,8 @@ class Checks:
         }
 
 
-def judged(briefs: Iterable[Brief], verdicts: Mapping[str, Verdict]) -> list[Brief]:
-    excused = {key for key, verdict in verdicts.items() if verdict.category in EXCUSED}
+def judged(briefs: Iterable[Brief], verdicts: Verdicts) -> list[Brief]:
+    excused = {key for key, verdict in verdicts.by_check.items() if verdict.category in EXCUSED}
     return [brief._replace(status=Status.EXCUSED) if brief.key in excused else brief for brief in briefs]
 
 

@@ -1,6 +1,6 @@
 """One pull request: what it waits for, its stack, its failures and its timeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
@@ -17,7 +17,7 @@ from stackland.core.status.headline import Facts, Headline, Member, headline, st
 from stackland.core.status.rollup import Brief, Status
 from stackland.core.suites.findings import worst_first
 from stackland.core.suites.runs import RunState, SuiteRun
-from stackland.core.triage.verdicts import Category, Verdict
+from stackland.core.triage.verdicts import Category, Verdicts
 from stackland.store import summaries
 from stackland.store.db import changes
 from stackland.store.merge import requests
@@ -192,11 +192,11 @@ def _candidate(
 ) -> tuple[CandidateView, list[FailureView]]:
     known = Candidates(scope, [candidate])
     (view,) = known.views(queue.live, queue.recorded)
-    return view, _failures(scope, known.failures(candidate), candidate.verdicts, known.runs)
+    return view, _failures(scope, known.failures(candidate), known.verdicts[candidate.id], known.runs)
 
 
 def _failures(
-    scope: Scope, briefs: Sequence[Brief], verdicts: Mapping[str, Verdict], runs: Sequence[SuiteRun]
+    scope: Scope, briefs: Sequence[Brief], verdicts: Verdicts, runs: Sequence[SuiteRun]
 ) -> list[FailureView]:
     failed = briefs[:_MOST_FAILURES]
     read = evidence.get(scope.tx, scope.repo.id, [brief.key for brief in failed if not brief.run])
@@ -204,7 +204,7 @@ def _failures(
     by_id = {run.id: run for run in runs}
     views = []
     for brief in failed:
-        verdict, stored = verdicts.get(brief.key), read.get(brief.key)
+        verdict, stored = verdicts.by_check.get(brief.key), read.get(brief.key)
         reading = stored.found.reading if stored else None
         tests = reading.tests[:_MOST_TESTS] if reading else ()
         views.append(

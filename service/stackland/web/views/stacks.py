@@ -1,6 +1,6 @@
 """Pull requests as the rows of a stack or a list: each with its reviews and the count of its checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -9,12 +9,11 @@ from pydantic import BaseModel, Field
 from stackland.core.repos.history import standing_by_number
 from stackland.core.repos.pulls import PullSummary, ReviewState
 from stackland.core.status.rollup import Brief, Status
-from stackland.core.triage.verdicts import Verdict
-from stackland.store import summaries
 from stackland.store.db import changes
 from stackland.store.merge import candidates
 from stackland.store.repos import reviews
 from stackland.store.status import listings, trunk_log
+from stackland.store.triage import verdicts
 from stackland.web.views.checks import Checks, Counts, counts, judged
 from stackland.web.views.scope import Paged, Paging, Scope
 
@@ -57,10 +56,7 @@ class Rows:
             for branch in {repo.trunk_for(pull.base_branch) for pull in pulls}
         }
         self.landings = {landing.pull: landing for landing in candidates.landed(tx, repo.id, numbers)}
-        stored = summaries.get(tx, repo.id, numbers)
-        self.verdicts: dict[int, Mapping[str, Verdict]] = {
-            pull.number: summary.verdicts if (summary := stored.get(pull.number)) else {} for pull in pulls
-        }
+        self.verdicts = verdicts.of_pulls(tx, repo.id, {pull.number: pull.head for pull in pulls})
         found = checks.briefs([(pull.number, pull.head) for pull in pulls])
         self.checks: dict[int, list[Brief]] = {
             pull.number: judged(found[pull.number, pull.head], self.verdicts[pull.number]) for pull in pulls
