@@ -37,7 +37,7 @@ def holding_clones(monkeypatch):
 def test_more_first_clones_than_threads_hold_up_no_other_repository(world_without_bot, monkeypatch):
     # With one thread for each queue, a few repositories are many. Patience would end the wait by itself.
     monkeypatch.setattr(queues, "THREADS", dict.fromkeys(queues.THREADS, 1))
-    monkeypatch.setattr(limits, "WIDTH", 2)
+    monkeypatch.setattr(limits, "MOST_AT_ONCE", 2)
     monkeypatch.setattr(worker, "_PATIENCE_SECONDS", 170)
     world = world_without_bot
     world.start_bot()
@@ -62,7 +62,7 @@ def test_more_first_clones_than_threads_hold_up_no_other_repository(world_withou
     assert [len(each.landings()) for each in waiting] == [1] * 3
 
 
-def test_slow_jobs_give_their_queue_back_and_keep_to_their_lane():
+def test_slow_jobs_give_their_queue_back_and_keep_to_their_groups_limit():
     started, finished, go_on = [], [], threading.Event()
 
     def run(job):
@@ -71,15 +71,18 @@ def test_slow_jobs_give_their_queue_back_and_keep_to_their_lane():
             go_on.wait(170)
         finished.append(job)
 
-    road, logs = limits.Lanes(run), [f"log {number}" for number in range(limits.WIDTH + 2)]
+    groups, logs = (
+        limits.ConcurrencyGroups(run),
+        [f"log {number}" for number in range(limits.MOST_AT_ONCE + 2)],
+    )
     for job in (*logs, logs[-1]):
-        road.run(job, "one repository", patience=0.01)
-    road.run("quick", "another", patience=170)
-    wait_until(lambda: len(started) > limits.WIDTH, "the threads")
+        groups.run(job, "one repository", patience=0.01)
+    groups.run("quick", "another", patience=170)
+    wait_until(lambda: len(started) > limits.MOST_AT_ONCE, "the threads")
 
-    assert (finished, len(started)) == (["quick"], limits.WIDTH + 1)
+    assert (finished, len(started)) == (["quick"], limits.MOST_AT_ONCE + 1)
     go_on.set()
-    assert road.wait_until_empty(60)
+    assert groups.wait_until_empty(60)
     assert sorted(finished) == [*logs, "quick"]
 
 

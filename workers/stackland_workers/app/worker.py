@@ -29,7 +29,7 @@ from stackland_workers.app.waking import wake
 from stackland_workers.jobs import queues
 from stackland_workers.jobs.consumer import QueueConsumer
 from stackland_workers.jobs.context import JobContext, LeaseLost, OtherMode, Runtime
-from stackland_workers.jobs.limits import Lanes
+from stackland_workers.jobs.limits import ConcurrencyGroups
 from stackland_workers.outbox import dry_run
 from stackland_workers.restore.reconciling import Reconciler
 
@@ -54,7 +54,7 @@ class Worker:
         self._consumers: dict[str, QueueConsumer] = {}
         self._held: set[jobs.Lease] = set()
         self._woken_at: dict[Job, float] = {}
-        self._lanes = Lanes(self.run)
+        self._groups = ConcurrencyGroups(self.run)
         self._reconciler = Reconciler()
         self._tally = counters.Tally(runtime.database)
         self._resources = ExitStack()
@@ -79,7 +79,7 @@ class Worker:
             consumer.ask_to_stop()
         for consumer in self._consumers.values():
             consumer.stop()
-        if not self._lanes.wait_until_empty(max(0, deadline - time.monotonic())):
+        if not self._groups.wait_until_empty(max(0, deadline - time.monotonic())):
             log.warning("%d jobs are left unfinished, for another worker to take over", len(self._held))
         self._stopped.set()
         for thread in (self._sweeper, self._renewer):
@@ -100,11 +100,11 @@ class Worker:
     def _admit(self, job: Job) -> None:
         spec, mirror = JOBS[job.kind], self._runtime.settings.mirror_of(job.subject)
         if not spec.uses_mirror or folder.has_refs(mirror):
-            self._lanes.run(job, (job.kind, job.subject), _PATIENCE_SECONDS)
+            self._groups.run(job, (job.kind, job.subject), _PATIENCE_SECONDS)
         elif spec.queue == queues.LANDING:  # someone waits for this clone, so it starts now
-            self._lanes.run(job, (job.kind, job.subject), patience=0)
+            self._groups.run(job, (job.kind, job.subject), patience=0)
         else:  # an installation on many repositories clones a few at a time
-            self._lanes.run(job, "first clones", patience=0)
+            self._groups.run(job, "first clones", patience=0)
 
     def _run(self, job: Job) -> None:
         database = self._runtime.database

@@ -36,7 +36,7 @@ class Outcomes:
         request, notifier, replies = self._pin(pins), self._notifier, self._replies
         requests.wait(self._tx, request, blockers, until)
         effects = {blocker.effect for blocker in blockers}
-        if _gist(blockers) != _gist(self._request.blockers):
+        if _comparable(blockers) != _comparable(self._request.blockers):
             notifier.record(request.pull, EventKind.WAITING, summary(blockers))
         # A rebase runs the checks again, so what they then say is news again.
         head = pins[-1].change.head
@@ -159,6 +159,6 @@ class Outcomes:
         )
 
 
-def _gist(blockers: tuple[Blocker, ...]) -> set[tuple[object, ...]]:
+def _comparable(blockers: tuple[Blocker, ...]) -> set[tuple[object, ...]]:
     """Without the running jobs' names, or each one that finishes would be news."""
     return {(b.gate, b.effect, "" if b.effect is Effect.PENDING else b.reason) for b in blockers}

@@ -156,10 +156,10 @@ class _Watch:
         tree, base = workspace.mirror.commit(candidate.sha).tree, candidate.stands_on
         target = Target(candidate.sha, tree, None, base, from_fork=needs.from_fork, candidate=candidate.id)
         with self._db.write() as tx:
-            life = Lifecycle(tx, self._repo, tx.settings)
+            lifecycle = Lifecycle(tx, self._repo, tx.settings)
             for suite in suites if self._if_running(tx) else ():
-                if blames_an_old_trunk(tx, life.ensure(target, suite), candidate):
-                    life.ensure(target, suite, asked=True)
+                if blames_an_old_trunk(tx, lifecycle.ensure(target, suite), candidate):
+                    lifecycle.ensure(target, suite, asked=True)
 
     def _testing(self, reported: Sequence[Check]) -> Testing:
         workspace, candidate = self._workspace, self._candidate

@@ -44,8 +44,8 @@ def search(db: RepoDatabase, git: RepoGit, candidate: QueueCandidate, bot: BotCo
         if stored is None or stored.is_spent:
             return tx.now
         ends = (stored.decided_at or tx.now) + timedelta(minutes=bot.queue.timeout_minutes)
-        life = Lifecycle(tx, tx.repo, tx.settings)
-        found = _go_on(life, stored, trees) if tx.now < ends else stored
+        lifecycle = Lifecycle(tx, tx.repo, tx.settings)
+        found = _go_on(lifecycle, stored, trees) if tx.now < ends else stored
         if found is None:
             return ends
         queue_candidates.save(tx, tx.repo.id, stored, replace(found, result=Result.RED))
@@ -53,9 +53,11 @@ def search(db: RepoDatabase, git: RepoGit, candidate: QueueCandidate, bot: BotCo
         return None
 
 
-def _go_on(life: Lifecycle, candidate: QueueCandidate, trees: Mapping[str, str]) -> QueueCandidate | None:
+def _go_on(
+    lifecycle: Lifecycle, candidate: QueueCandidate, trees: Mapping[str, str]
+) -> QueueCandidate | None:
     """None while tests run. Then the candidate, with its culprit if there is one."""
-    tx, runs = life.tx, suite_runs.of_candidates(life.tx, [candidate.id])
+    tx, runs = lifecycle.tx, suite_runs.of_candidates(lifecycle.tx, [candidate.id])
     whole = _failed_run(tx, runs)
     probes = {candidate.depth_of(run.sha) or 0: run for run in runs if run.only}
     failing = {depth for depth, run in probes.items() if _failed_tests(tx, run)}
@@ -66,18 +68,18 @@ def _go_on(life: Lifecycle, candidate: QueueCandidate, trees: Mapping[str, str])
         return candidate
     for run in probes.values():
         if run.state in LIVE:
-            life.cancel(run, "One failure is all that the search needs.")
+            lifecycle.cancel(run, "One failure is all that the search needs.")
     known_good = _known_good(tx, candidate, whole)
     step = next_step(known_good, len(candidate.parts), {depth: depth not in failing for depth in probes})
     if not isinstance(step, Found):
         sha, only = candidate.parts[step.depth - 1].sha, _failed_tests(tx, whole)
         target = Target(sha, trees[sha], None, whole.base, "", whole.from_fork, candidate.id, only)
-        life.search(target, whole.suite)
-        emit(tx, events.CandidatesChanged(life.repo.id, [candidate.id]))
+        lifecycle.search(target, whole.suite)
+        emit(tx, events.CandidatesChanged(lifecycle.repo.id, [candidate.id]))
         return None
     if step.depth is None:
         return candidate
-    blocker = _failure(life, probes[step.depth])
+    blocker = _failure(lifecycle, probes[step.depth])
     return replace(candidate, culprit=candidate.parts[step.depth - 1].entry, blockers=(blocker,))
 
 
@@ -99,9 +101,9 @@ def _failed_tests(tx: Tx, run: SuiteRun) -> tuple[str, ...]:
     return tests_to_search(run, results.proofs(tx, run.id), evidence.open_marks(tx, run.repo_id))
 
 
-def _failure(life: Lifecycle, run: SuiteRun) -> Blocker:
-    proofs = results.proofs(life.tx, run.id)
-    why = verdict_of(replace(run, note=""), proofs, evidence.open_marks(life.tx, run.repo_id)).why
-    suite = link(code(check_name(run.suite.name)), life.page(run))
+def _failure(lifecycle: Lifecycle, run: SuiteRun) -> Blocker:
+    proofs = results.proofs(lifecycle.tx, run.id)
+    why = verdict_of(replace(run, note=""), proofs, evidence.open_marks(lifecycle.tx, run.repo_id)).why
+    suite = link(code(check_name(run.suite.name)), lifecycle.page(run))
     reason = f"{suite} fails with it, and not just before it. {why}"
     return with_error(Blocker(Gate.CHECK, None, reason, effect=Effect.FAILING), evidence_of(proofs).reading)

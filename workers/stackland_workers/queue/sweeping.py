@@ -53,10 +53,10 @@ def sweep(workspace: Workspace, candidate: QueueCandidate) -> datetime | None:
 
 
 def cancel_suites(tx: RepoTx, candidate: QueueCandidate) -> None:
-    life = Lifecycle(tx, tx.repo, tx.settings)
+    lifecycle = Lifecycle(tx, tx.repo, tx.settings)
     for run in suite_runs.of_candidates(tx, [candidate.id]):
         if run.state in LIVE:
-            life.cancel(run, "The merge queue has no more use for it.")
+            lifecycle.cancel(run, "The merge queue has no more use for it.")
 
 
 def _has_landed(db: RepoDatabase, candidate: QueueCandidate) -> bool:

@@ -126,9 +126,9 @@ class _Round:
         tx = self._tx
         repo = repos.get(tx, run.repo_id)
         assert repo is not None
-        life = Lifecycle(tx, repo, self._settings)
+        lifecycle = Lifecycle(tx, repo, self._settings)
         if not repo.active:
-            life.cancel(run, "The App was removed from the repository.")
+            lifecycle.cancel(run, "The App was removed from the repository.")
             return
         for side, found in starts.items():
             for start in found:
@@ -142,13 +142,13 @@ class _Round:
                     "started_at": run.started_at or tx.now,
                     "unfit_since": None,
                 }
-                life.change(run, state=RunState.RUNNING, note="", **started)
+                lifecycle.change(run, state=RunState.RUNNING, note="", **started)
         elif obstacle and not any(shard.run_id == run.id for shard in self._live):
-            self._wait(life, run, obstacle)
+            self._wait(lifecycle, run, obstacle)
         elif not obstacle:
-            life.conclude_if_done(run)
+            lifecycle.conclude_if_done(run)
 
-    def _wait(self, life: Lifecycle, run: SuiteRun, obstacle: Obstacle) -> None:
+    def _wait(self, lifecycle: Lifecycle, run: SuiteRun, obstacle: Obstacle) -> None:
         now, scheduling = self._tx.now, run.suite.scheduling
         on_cpu = run.on_cpu
         if on_cpu is None:
@@ -156,7 +156,7 @@ class _Round:
             on_cpu = falls_back(serving, scheduling.gpus, scheduling.cpu_fallback, run.from_fork)
         why = explain(obstacle, 0 if on_cpu else scheduling.gpus)
         if obstacle is Obstacle.FORK_NOT_ISOLATED:
-            life.end(
+            lifecycle.end(
                 run, RunState.FAILED, "It was refused: a fork's code runs only on a runner with isolation."
             )
             return
@@ -165,8 +165,8 @@ class _Round:
         if unfit_since:
             deadline = unfit_since + timedelta(minutes=scheduling.wait_minutes)
         if now >= deadline:
-            life.end(run, RunState.TIMED_OUT, f"No runner took it in time. {why}")
+            lifecycle.end(run, RunState.TIMED_OUT, f"No runner took it in time. {why}")
         elif obstacle is Obstacle.BUSY and run.state is RunState.RUNNING and not run.unfit_since:
             return  # between two of its shards, which is not worth a write
         elif (note := f"{why} It gives up at {deadline:%Y-%m-%d %H:%M} UTC.") != run.note:
-            life.change(run, note=note, unfit_since=unfit_since)
+            lifecycle.change(run, note=note, unfit_since=unfit_since)

@@ -39,9 +39,9 @@ _UNREPORTED = "Its shard finished the piece without a word on it."
 class Pieces:
     """`holding` is what the shard has yet to account for. `save` stores it."""
 
-    def __init__(self, life: Lifecycle, run: SuiteRun, shard: Shard) -> None:
-        self._life, self._tx, self._shard = life, life.tx, shard
-        self._proving = Proving(life, run)
+    def __init__(self, lifecycle: Lifecycle, run: SuiteRun, shard: Shard) -> None:
+        self._lifecycle, self._tx, self._shard = lifecycle, lifecycle.tx, shard
+        self._proving = Proving(lifecycle, run)
         self.holding = list(shard.holding or ())
 
     @property

@@ -34,11 +34,11 @@ _FLAKES_KEPT_FOR = timedelta(days=7)
 
 @dataclass
 class Proving:
-    life: Lifecycle
+    lifecycle: Lifecycle
     run: SuiteRun
 
     def begin(self, result: TestResult, file: str, shard_id: int) -> None:
-        tx, run = self.life.tx, self.run
+        tx, run = self.lifecycle.tx, self.run
         proof = Proof(
             result,
             file,
@@ -55,7 +55,7 @@ class Proving:
 
     def session_failed(self, result: TestResult, shard_id: int) -> None:
         """Each different failure counts once, however many sessions end with it."""
-        tx, run_id, name = self.life.tx, self.run.id, SESSION_END
+        tx, run_id, name = self.lifecycle.tx, self.run.id, SESSION_END
         for number in range(2, MOST_PROVED + 2):
             known = results.proof(tx, run_id, results.key_of(name))
             if known is None:
@@ -83,7 +83,7 @@ class Proving:
     @cached_property
     def _unproved(self) -> dict[str, Proof]:
         """The last run's new failures: all of them on the same tree, and the races on any."""
-        tx, run = self.life.tx, self.run
+        tx, run = self.lifecycle.tx, self.run
         history = suite_runs.history(tx, run.repo_id, run.pull, run.suite.name, 10) if run.pull else []
         last = next(
             (r for r in history if r.id != run.id and (r.failed_at or r.state is RunState.PASSED)), None
@@ -100,7 +100,7 @@ class Proving:
 
     def sample(self, probe: Work, shard_id: int, sample: str, seconds: float | None = None) -> None:
         assert probe.probes is not None
-        if proof := results.proof(self.life.tx, self.run.id, probe.probes):
+        if proof := results.proof(self.lifecycle.tx, self.run.id, probe.probes):
             proof = replace(proof, sampled_by=tuple({*proof.sampled_by, shard_id}))
             if probe.side is Side.HEAD:
                 took = seconds if sample == PASSED else proof.pass_seconds
@@ -109,7 +109,7 @@ class Proving:
                 self.advance(replace(proof, base=(*proof.base, sample)))
 
     def advance(self, proof: Proof) -> None:
-        tx, step = self.life.tx, next_step(proof)
+        tx, step = self.lifecycle.tx, next_step(proof)
         if (
             proof.carried
             and set(proof.head) == {PASSED}
@@ -127,11 +127,11 @@ class Proving:
             return
         results.save_proof(tx, self.run, replace(proof, ruling=step))
         if step.category is Category.NEW and not self.run.failed_at:
-            self.run = self.life.change(self.run, failed_at=tx.now)
+            self.run = self.lifecycle.change(self.run, failed_at=tx.now)
 
     def _recorded_on_base(self, proof: Proof) -> tuple[str, ...]:
         """The trunk's own run there saves a shard, and perhaps a build."""
-        tx, base, test = self.life.tx, self._base_run, proof.result.test
+        tx, base, test = self.lifecycle.tx, self._base_run, proof.result.test
         if base is None:
             return ()
         if proof.is_of_session:
@@ -151,7 +151,7 @@ class Proving:
 
     @cached_property
     def _base_run(self) -> SuiteRun | None:
-        tx, run = self.life.tx, self.run
+        tx, run = self.lifecycle.tx, self.run
         base = suite_runs.latest(tx, run.repo_id, None, run.base or "").get(run.suite.name)
         if base and base.reused_from:
             base = suite_runs.get(tx, base.reused_from)
@@ -163,7 +163,7 @@ class Proving:
         )
 
     def _known_flake(self, proof: Proof) -> str:
-        tx = self.life.tx
+        tx = self.lifecycle.tx
         found = results.known_flake(
             tx, self.run, proof.result.test, proof.signature, tx.now - _FLAKES_KEPT_FOR
         )
@@ -171,7 +171,7 @@ class Proving:
 
     def _was_reverted(self) -> bool:
         """If so, the flake on the trunk may have been this very stack's."""
-        tx, repo, number = self.life.tx, self.life.repo, self.run.pull or 0
+        tx, repo, number = self.lifecycle.tx, self.lifecycle.repo, self.run.pull or 0
         stored = summaries.get(tx, repo.id, [number]).get(number)
         index, tip = TrunkIndex(repo.id, repo.default_branch), repo.trunk_tip or ""
         if not index.positions(tx, [tip]):

@@ -21,23 +21,23 @@ def has_a_broken_gpu(tx: Tx, shard: Shard) -> bool:
     return runner is not None and any(gpu.fault and gpu.index in shard.gpus for gpu in runner.said.gpus)
 
 
-def redo_after_broken_gpu(life: Lifecycle, run: SuiteRun, shard: Shard) -> SuiteRun:
+def redo_after_broken_gpu(lifecycle: Lifecycle, run: SuiteRun, shard: Shard) -> SuiteRun:
     """Only its passes stand. Without its GPU a test may also be skipped, or not be collected at all."""
-    tx, doubtful = life.tx, set[str]()
+    tx, doubtful = lifecycle.tx, set[str]()
     if shard.side is Side.HEAD:
         doubtful = results.drop_all_but_passes(tx, run.id, shard.id)
         suite_work.give_back(tx, run.id, [Work(Task.DISCOVER)])
-    proving = Proving(life, run)
+    proving = Proving(lifecycle, run)
     _redo_proofs(proving, shard, doubtful)
     run = proving.run
     rulings = [proof.ruling for proof in results.proofs(tx, run.id) if proof.ruling]
     if run.failed_at and not any(ruling.category is Category.NEW for ruling in rulings):
-        return life.change(run, failed_at=None)
+        return lifecycle.change(run, failed_at=None)
     return suite_runs.get(tx, run.id) or run
 
 
 def _redo_proofs(proving: Proving, shard: Shard, doubtful: Collection[str]) -> None:
-    tx, run_id = proving.life.tx, proving.run.id
+    tx, run_id = proving.lifecycle.tx, proving.run.id
     for proof in results.proofs(tx, run_id):
         test = proof.result.test
         if test not in doubtful and shard.id not in proof.sampled_by:

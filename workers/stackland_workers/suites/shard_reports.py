@@ -29,19 +29,19 @@ _STOP = Answer(stop=True)
 _TAIL_LINES = 2000
 
 
-def take_report(life: Lifecycle, run: SuiteRun, shard: Shard, report: Report, text: str) -> Answer:
+def take_report(lifecycle: Lifecycle, run: SuiteRun, shard: Shard, report: Report, text: str) -> Answer:
     """`text` is the report's log, with its secrets masked."""
-    tx = life.tx
+    tx = lifecycle.tx
     lines = shards.append_log(tx, shard, report.log_line, text)
     shards.update(tx, shard.id, log_lines=lines, heard_at=tx.now)
     if shard.state is ShardState.ENDED:
         return _STOP
     shard, answer = replace(shard, log_lines=lines), _STOP
     if run.state in LIVE:
-        answer = _advance(life, _with_environment(tx, run, shard, report), shard, report)
+        answer = _advance(lifecycle, _with_environment(tx, run, shard, report), shard, report)
     if report.ended:
         end_shard(tx, shard, run, report.fault.message if report.fault else shard.note)
-        life.conclude_if_done(suite_runs.get(tx, run.id) or run)
+        lifecycle.conclude_if_done(suite_runs.get(tx, run.id) or run)
     elif answer.stop and shard.takes_work:
         shards.update(tx, shard.id, state=ShardState.STOPPING)
     return answer
@@ -51,17 +51,17 @@ def lose(tx: Tx, settings: Settings, shard_id: int, why: str) -> None:
     """What it has not accounted for goes to another shard."""
     shard = shards.get(tx, shard_id)
     assert shard is not None
-    run, life = run_of(tx, settings, shard)
+    run, lifecycle = run_of(tx, settings, shard)
     if run.state in LIVE and (shard.takes_work or shard.pieces):
-        pieces = Pieces(life, run, shard)
+        pieces = Pieces(lifecycle, run, shard)
         pieces.give_back()
         pieces.save()
-        _count_loss(life, run, shard, why)
+        _count_loss(lifecycle, run, shard, why)
     end_shard(tx, shard, run, why)
 
 
-def _advance(life: Lifecycle, run: SuiteRun, shard: Shard, report: Report) -> Answer:
-    tx, pieces = life.tx, Pieces(life, run, shard)
+def _advance(lifecycle: Lifecycle, run: SuiteRun, shard: Shard, report: Report) -> Answer:
+    tx, pieces = lifecycle.tx, Pieces(lifecycle, run, shard)
     current = (report.piece or 0) == shard.pieces
     if current:
         pieces.record(report.findings)
@@ -75,9 +75,9 @@ def _advance(life: Lifecycle, run: SuiteRun, shard: Shard, report: Report) -> An
     pieces.save()
     run = pieces.run
     if report.fault:
-        _fault(life, run, shard, report.fault)
+        _fault(lifecycle, run, shard, report.fault)
     elif report.ended and shard.pieces and has_a_broken_gpu(tx, shard):
-        _count_loss(life, run, shard, "Its GPU failed its probe.")
+        _count_loss(lifecycle, run, shard, "Its GPU failed its probe.")
     if report.fault or report.ended or not shard.takes_work:
         return _STOP
     if not report.wants_piece:
@@ -90,30 +90,32 @@ def _advance(life: Lifecycle, run: SuiteRun, shard: Shard, report: Report) -> An
     return pieces.next(sum(other.side is shard.side for other in colleagues))
 
 
-def _fault(life: Lifecycle, run: SuiteRun, shard: Shard, fault: Fault) -> None:
+def _fault(lifecycle: Lifecycle, run: SuiteRun, shard: Shard, fault: Fault) -> None:
     message = code(mask_secrets(fault.message), 500)
     if fault.cause == "runner":
-        _count_loss(life, run, shard, message)
+        _count_loss(lifecycle, run, shard, message)
     elif shard.side is Side.BASE:
         return  # its probes have their answer
     elif fault.cause == "limit":
-        life.end(run, RunState.TIMED_OUT, f"A shard was stopped: {message}")
+        lifecycle.end(run, RunState.TIMED_OUT, f"A shard was stopped: {message}")
     else:
-        tail = shards.read_log(life.tx, shard.id, max(1, shard.log_lines - _TAIL_LINES + 1), _TAIL_LINES)
+        tail = shards.read_log(lifecycle.tx, shard.id, max(1, shard.log_lines - _TAIL_LINES + 1), _TAIL_LINES)
         tail = [text for text in tail if text not in fault.message]
         line = read_log(["\n".join(tail).encode(errors="replace")], ()).text
         cause = code(line) if line else ""
-        life.end(run, RunState.FAILED, f"Its set-up failed: {message} {cause}".strip())
+        lifecycle.end(run, RunState.FAILED, f"Its set-up failed: {message} {cause}".strip())
 
 
-def _count_loss(life: Lifecycle, run: SuiteRun, shard: Shard, why: str) -> None:
+def _count_loss(lifecycle: Lifecycle, run: SuiteRun, shard: Shard, why: str) -> None:
     """There is a limit, since the tests themselves may be what takes runners down."""
-    run = suite_runs.update(life.tx, run, losses=run.losses + 1, avoid=sorted({*run.avoid, shard.runner}))
-    if shard.pieces and has_a_broken_gpu(life.tx, shard):
-        run = redo_after_broken_gpu(life, run, shard)
+    run = suite_runs.update(
+        lifecycle.tx, run, losses=run.losses + 1, avoid=sorted({*run.avoid, shard.runner})
+    )
+    if shard.pieces and has_a_broken_gpu(lifecycle.tx, shard):
+        run = redo_after_broken_gpu(lifecycle, run, shard)
     log.warning("Shard %d of %s was lost on %s: %s", shard.id, run.suite.name, shard.runner, why)
     if run.losses > run.most_losses:
-        life.end(run, RunState.FAILED, f"{run.losses} of its shards were lost. The last: {why}")
+        lifecycle.end(run, RunState.FAILED, f"{run.losses} of its shards were lost. The last: {why}")
 
 
 def end_shard(tx: Tx, shard: Shard, run: SuiteRun, note: str) -> None:

@@ -24,13 +24,13 @@ def run_suites_on_trunk(db: RepoDatabase, mirror: Mirror, tip: str) -> None:
         return
     target = Target(tip, mirror.commit(tip).tree)
     with db.write() as tx:
-        life, names = Lifecycle(tx, repo, tx.settings), {suite.name for suite in due}
+        lifecycle, names = Lifecycle(tx, repo, tx.settings), {suite.name for suite in due}
         for run in suite_runs.live(tx, repo.id):
             # One that has started goes on, or a busy trunk would never get a result.
             if run.on_trunk and run.suite.name in names and run.state is RunState.WAITING:
-                life.cancel(run, f"{tip} was pushed after it.")
+                lifecycle.cancel(run, f"{tip} was pushed after it.")
         for suite in due:
-            life.ensure(target, suite)
+            lifecycle.ensure(target, suite)
 
 
 def _is_due(mirror: Mirror, suite: Suite, tip: str, last: list[SuiteRun]) -> bool:

@@ -73,7 +73,11 @@ def lacks_a_workflow(log: Sequence[CheckResult]) -> bool:
 def corrections(sha: str, read: Reports, log: Iterable[CheckResult]) -> list[CheckResult]:
     """What has to be added to the log for it to say what was read."""
     known = {result.subject: result for result in latest(log)}
-    wrong = (r for r in _results(sha, read) if r.subject not in known or _gist(r) != _gist(known[r.subject]))
+    wrong = (
+        r
+        for r in _results(sha, read)
+        if r.subject not in known or _comparable(r) != _comparable(known[r.subject])
+    )
     return [replace(_with_attempt(r, known.get(r.subject)), read_afresh=True) for r in wrong]
 
 
@@ -103,7 +107,7 @@ def _results(sha: str, read: Reports) -> list[CheckResult]:
     return results
 
 
-def _gist(result: CheckResult) -> tuple[object, ...]:
+def _comparable(result: CheckResult) -> tuple[object, ...]:
     run = result.workflow_run
     return result.job, result.conclusion, result.at, run and run.workflow
 

@@ -109,8 +109,8 @@ class QueueCandidate:
 
     def depth_of(self, sha: str) -> int | None:
         """How many of its parts that commit holds, if it is the base or a part's last commit."""
-        marks = [self.base, *(part.sha for part in self.parts)]
-        return marks.index(sha) if sha in marks else None
+        commits = [self.base, *(part.sha for part in self.parts)]
+        return commits.index(sha) if sha in commits else None
 
     @property
     def unlanded(self) -> tuple[Part, ...]:
