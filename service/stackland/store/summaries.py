@@ -1,7 +1,7 @@
 """Each pull request's summary: its health, its place in a stack, and what its comment shows."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -9,7 +9,6 @@ from pydantic import TypeAdapter
 
 from stackland.core.summary.model import Health
 from stackland.core.summary.pace import Shown
-from stackland.core.triage.verdicts import Verdict
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
 from stackland.store.jobs import events
@@ -30,9 +29,6 @@ class StoredSummary:
     shown: Shown | None = None
     refreshes: int = 0  # asked for by command, and not yet made
     watched: int | None = None  # a pending check run: while it runs, no other job's pass can be the last
-    # Read from the store of verdicts, and never saved from here.
-    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
-    revision: int = 0
 
 
 _SUMMARY = TypeAdapter(StoredSummary)
@@ -54,20 +50,13 @@ def ask_for_refresh(tx: Tx, repo_id: int, number: int, head: str) -> None:
 
 
 def get(tx: Tx, repo_id: int, numbers: Collection[int]) -> dict[int, StoredSummary]:
-    same = (verdicts.c.repo_id == summaries.c.repo_id) & (verdicts.c.pull == summaries.c.number)
-    query = sa.select(summaries, verdicts.c.by_check, verdicts.c.revision).outerjoin(verdicts, same)
-    rows = tx.run(query.where(summaries.c.repo_id == repo_id, summaries.c.number.in_(numbers)))
-    return {
-        row["number"]: _SUMMARY.validate_python(
-            {**row, "verdicts": row["by_check"] or {}, "revision": row["revision"] or 0}
-        )
-        for row in rows.mappings()
-    }
+    rows = tx.run(summaries.select().where(summaries.c.repo_id == repo_id, summaries.c.number.in_(numbers)))
+    return {row["number"]: _SUMMARY.validate_python(dict(row)) for row in rows.mappings()}
 
 
 def save(tx: Tx, repo_id: int, summary: StoredSummary) -> None:
     """`summary.refreshes` are taken as made. Any that were asked for since then remain."""
-    values = _SUMMARY.dump_python(summary, mode="json", exclude={"verdicts", "revision"}) | {
+    values = _SUMMARY.dump_python(summary, mode="json") | {
         "head_seen_at": summary.head_seen_at,
         "parent": summary.below[-1] if summary.below else None,
     }

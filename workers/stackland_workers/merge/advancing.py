@@ -17,7 +17,7 @@ from stackland.core.replies.dry_run import would_have
 from stackland.core.text.markdown import code, pull_list
 from stackland.git.errors import GitError, MirrorError
 from stackland.github.errors import Declined, GitHubError, RateLimited, Unavailable
-from stackland.store import operations, summaries
+from stackland.store import operations
 from stackland.store.checks import checks
 from stackland.store.commands import commands
 from stackland.store.db.database import Tx
@@ -26,7 +26,7 @@ from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import candidates, requests
 from stackland.store.repos import freezes, pulls, reviews
 from stackland.store.repos.repos import StoredRepo
-from stackland.store.triage import reruns
+from stackland.store.triage import reruns, verdicts
 from stackland_workers.jobs.context import LeaseLost
 from stackland_workers.merge.evaluation import Evaluation, evaluate
 from stackland_workers.merge.news import Bookmark, News, bookmark
@@ -236,8 +236,9 @@ def _pass_to_summaries(
         )
     held = {blocker.pull for blocker in blockers if blocker.pull and blocker.gate is Gate.CHECK}
     emit(tx, events.SummariesAsked(repo_id, held))
-    stored = summaries.get(tx, repo_id, held)
-    if any(summary.verdicts and summary.revision != evaluation.revisions[n] for n, summary in stored.items()):
+    stored = verdicts.of_pulls(tx, repo_id, {p.number: p.head for p in evaluation.pulls if p.number in held})
+    # A summary cannot wake a request in its first evaluation, whose pull requests are not on record yet.
+    if any(judged.by_check and judged.revision != evaluation.revisions[n] for n, judged in stored.items()):
         emit(tx, events.GatesChanged(repo_id, [request.id]))
 
 
