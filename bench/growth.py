@@ -1,11 +1,8 @@
 """Measures what each kind of event costs the bot, and its memory, with few and with ten times the rows."""
 
 import argparse
-import os
-import resource
 import statistics
 import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,11 +12,11 @@ from datetime import UTC, datetime, timedelta
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import sqlalchemy as sa
 
 from rig import wait_for
+from scale.cpu import CpuTime
 from scale.filling import count_rows, fill
 from scale.site import JOBS, Site
 from scale.stepped import Stepped, stepped_bot
@@ -55,9 +52,6 @@ ROOM = (FLAT_TIME, FLAT_TIME, FLAT_COUNT, FLAT_COUNT, FLAT_COUNT, None)
 class Meter:
     def __init__(self, bot: Stepped) -> None:
         self._bot, self._queries, self._steps = bot, 0, 0
-        self._served: list[float] = []
-        listeners = [thread.ident for thread in threading.enumerate() if thread.name == "sandbox-http"]
-        self._sandbox_clocks = [time.pthread_getcpuclockid(ident or 0) for ident in listeners]
         sa.event.listen(bot.database.engine, "before_cursor_execute", self._count)
 
     def _count(self, _: object, cursor: Any, *__: object) -> None:
@@ -67,27 +61,14 @@ class Meter:
     def _tick(self) -> None:
         self._steps += STEPS_PER_TICK
 
-    def waitpid(self, pid: int, options: int) -> tuple[int, int]:
-        """Tells the sandbox's processes from the bot's. Any that is reaped elsewhere counts as the bot's."""
-        pid, status, usage = os.wait4(pid, options)
-        if pid and threading.current_thread().name.startswith("sandbox"):
-            self._served.append(usage.ru_utime + usage.ru_stime)
-        return pid, status
-
-    def _read(self) -> tuple[float, ...]:
-        own = time.process_time() - sum(map(time.clock_gettime, self._sandbox_clocks))
-        children, server = resource.getrusage(resource.RUSAGE_CHILDREN), sum(self._served)
-        git = children.ru_utime + children.ru_stime - server
-        return own * 1000, git * 1000, self._queries, self._steps, server * 1000
-
     def of(self, act: Callable[[], object]) -> Cost:
         """All that follows from the act within five seconds."""
         act()
-        began, before = time.monotonic(), self._read()
-        with patch.object(os, "waitpid", self.waitpid):
+        began, cpu, self._queries, self._steps = time.monotonic(), CpuTime(), 0, 0
+        with cpu.counting():
             self._bot.wait(5)
-        cpu, git, queries, steps, server = [now - was for was, now in zip(before, self._read(), strict=True)]
-        return Cost(cpu, git, queries, steps, len(self._bot.api_calls(began)), server)
+        calls = len(self._bot.api_calls(began))
+        return Cost(cpu.own * 1000, cpu.git * 1000, self._queries, self._steps, calls, cpu.git_server * 1000)
 
 
 def one_of_each(

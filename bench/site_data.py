@@ -35,7 +35,7 @@ from stackland.store import summaries
 from stackland.store.checks import checks, rollups
 from stackland.store.db.database import Database, Tx
 from stackland.store.merge import requests
-from stackland.store.repos import freezes, pulls, repos, reviews, timeline
+from stackland.store.repos import edges, freezes, pulls, repos, reviews, timeline
 from stackland.store.repos.timeline import Event, EventKind
 from stackland.store.repos.trunk import TrunkIndex
 from stackland.store.schema import tables
@@ -312,7 +312,8 @@ class _Writer:
             tests = (Failure(name_of_test(40 + index), ERROR, ERROR),)
             reading = LogReading(4711, ERROR, tests, (), FailureKind.TEST, True, False)
             evidence.put(tx, self.repo, brief.key, evidence.Stored(Evidence(reading)))
-        summaries.save(tx, self.repo, summaries.StoredSummary(n, head, began, below=tuple(below)))
+        edges.save(tx, self.repo, {n: tuple(below)})
+        summaries.save(tx, self.repo, summaries.StoredSummary(n, head, began))
         verdicts.save_for_pull(tx, self.repo, n, head, by_check)
         names = [(b.status, link(code(b.name), b.url)) for b in briefs]
         pending = [f"{name} is still running." for status, name in names if status is Status.RUNNING]

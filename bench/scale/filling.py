@@ -97,6 +97,7 @@ def _copy_pull(tx: Tx, model: int, model_head: str, number: int, head: str, last
         copy(t.evidence, key < "copy", check_key=f"copy {number} " + key),
         copy(t.summaries, t.summaries.c.number == model, number=number, head=head),
         copy(t.verdicts, t.verdicts.c.pull == model, pull=number, sha=head),
+        copy(t.stack_edges, t.stack_edges.c.number == model, number=number),
         copy(t.commands, t.commands.c.number == model, number=number, post_id=number, handled_at=long_ago),
         copy(t.outbox, t.outbox.c.number == model, number=number, attempted_at=long_ago, done_at=long_ago),
         copy(t.timeline, t.timeline.c.pull == model, pull=number),

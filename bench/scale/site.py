@@ -102,9 +102,12 @@ class Site:
     def new_stack(self, depth: int) -> Stack:
         return Stack(next(self._serial), depth)
 
-    def push(self, stack: Stack, fork: str) -> None:
-        """Opens the stack on the trunk's commit `fork`, or rebases and amends all of it."""
-        tree, orig = self._tree(fork), fork
+    def push(self, stack: Stack, fork: str, pause: Callable[[], None] = lambda: None) -> None:
+        """Opens the stack on the trunk's commit `fork`, or rebases and amends all of it.
+
+        It pauses after each pull request. As with ghstack, the `orig` branches come last.
+        """
+        tree, orig, origs = self._tree(fork), fork, {}
         old_bases, old_heads = stack.bases, stack.heads
         stack.bases, stack.heads = [], []
         for layer in range(stack.depth):
@@ -132,7 +135,10 @@ class Site:
                 orig = self._commit(
                     tree, [orig], f"{title}\n\nghstack-source-id: {tree}\nPull-Request: {url}"
                 )
-                self._move(head_ref.replace("/head", "/orig"), orig)
+                origs[head_ref.replace("/head", "/orig")] = orig
+            pause()
+        for branch, sha in origs.items():
+            self._move(branch, sha)
 
     def approve(self, stack: Stack) -> None:
         for number in stack.numbers:

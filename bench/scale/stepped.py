@@ -78,11 +78,11 @@ class Stepped:
         self.turns.append(Turn(time.monotonic(), self.clock(), job.kind))
         self._worker.run(job)
 
-    def settle(self) -> None:
+    def settle(self, without: JobKind | None = None) -> None:
         while True:
             self.deliver()
             with self.database.read() as tx:
-                due = jobs.ready(tx)
+                due = [job for job in jobs.ready(tx) if job.kind is not without]
             if not due:
                 return
             for job in sorted(due, key=lambda job: job.kind is not JobKind.INGEST):

@@ -28,7 +28,7 @@ from stackland.store.db.database import Database
 from stackland.store.db.readiness import why_unready
 from stackland.store.jobs import deliveries
 from stackland.store.merge import candidates, requests
-from stackland.store.repos import pulls, repos, timeline
+from stackland.store.repos import edges, pulls, repos, timeline
 from stackland.store.suites import results, runners, shards, suite_runs
 from stackland.store.triage import evidence, verdicts
 from tests.support.bot import stackland_env
@@ -36,8 +36,8 @@ from tests.support.bot import stackland_env
 SAMPLE = defaultdict(list)
 for line in map(json.loads, Path(__file__).with_name("sample_rows.jsonl").read_text().splitlines()):
     SAMPLE[line["table"]].append(line["row"])
-MOVED_TO_VERDICTS = {
-    "summaries": ("verdicts", "judged_at", "revision"),
+MOVED_TO_OTHER_TABLES = {
+    "summaries": ("verdicts", "judged_at", "revision", "below", "parent"),
     "queue_candidates": ("verdicts", "judged_at"),
 }
 MADE_UP = {
@@ -102,7 +102,7 @@ def test_rows_survive_from_each_revision(database_url, clock, revision):
         assert why_unready(database) is None
         with database.write() as tx:
             for table, rows in written.items():
-                kept = [c for c in table.c if c.name not in MOVED_TO_VERDICTS.get(table.name, ())]
+                kept = [c for c in table.c if c.name not in MOVED_TO_OTHER_TABLES.get(table.name, ())]
                 found = [dict(row) for row in tx.run(sa.select(*kept)).mappings()]
                 rows[:] = [{c.name: row[c.name] for c in kept if c.name in row} for row in rows]
                 if table.name == "jobs" and revision < "0004":  # which schedules its own backfill
@@ -194,6 +194,24 @@ def test_released_verdicts_stay_with_their_own_head_or_candidate(database_url, c
     }
     assert of_pulls[2] == Verdicts({}, datetime.fromisoformat(second["judged_at"] + "Z"))
     assert of_candidate == Verdicts({"a job": Verdict(Category.FLAKY, "#9 disables it.")}, judged_at)
+
+
+@pytest.mark.parametrize("unknown", [sa.null(), sa.JSON.NULL])
+def test_released_stacks_keep_their_edges(database_url, clock, unknown):
+    repo_id = SAMPLE["summaries"][0]["repo_id"]
+    with closing(Database(database_url, clock)) as database:
+        with database.write() as tx:
+            command.upgrade(alembic(tx.connection), "0007")
+            written = {table.name: (table, rows) for table, rows in fill(tx).items()}
+            table, rows = written["summaries"]
+            tx.run(table.update().where(table.c.number == 2).values(below=[1], parent=1))
+            tx.run(table.insert().values({**rows[0], "number": 3, "below": unknown}))
+
+        database.migrate()
+
+        with database.read() as tx:
+            assert [edges.below(tx, repo_id, number) for number in (1, 2, 3)] == [(), (1,), None]
+            assert edges.above(tx, repo_id, 1) == [2]
 
 
 def test_the_migrate_command_needs_no_other_setting(tmp_path, clock):

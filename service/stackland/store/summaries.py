@@ -1,6 +1,6 @@
-"""Each pull request's summary: its health, its place in a stack, and what its comment shows."""
+"""Each pull request's summary: its health, its merge base, and what its comment shows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -24,7 +24,6 @@ class StoredSummary:
     head: str
     head_seen_at: datetime
     merge_base: str | None = None
-    below: tuple[int, ...] | None = None  # bottom first; None until git has said
     health: Health = Health.UNKNOWN
     shown: Shown | None = None
     refreshes: int = 0  # asked for by command, and not yet made
@@ -56,25 +55,26 @@ def get(tx: Tx, repo_id: int, numbers: Collection[int]) -> dict[int, StoredSumma
 
 def save(tx: Tx, repo_id: int, summary: StoredSummary) -> None:
     """`summary.refreshes` are taken as made. Any that were asked for since then remain."""
-    values = _SUMMARY.dump_python(summary, mode="json") | {
-        "head_seen_at": summary.head_seen_at,
-        "parent": summary.below[-1] if summary.below else None,
-    }
+    values = _SUMMARY.dump_python(summary, mode="json") | {"head_seen_at": summary.head_seen_at}
     insert = tx.upsert(summaries).values({**values, "repo_id": repo_id, "refreshes": 0})
     newer = {**values, "refreshes": summaries.c.refreshes - summary.refreshes}
     tx.run(insert.on_conflict_do_update(index_elements=summaries.primary_key, set_=newer))
-    # The one below has to hear that this one is stacked on it.
-    tx.changed.update(changes.pull(repo_id, n) for n in (summary.number, *(summary.below or ())[-1:]))
+    tx.changed.add(changes.pull(repo_id, summary.number))
 
 
-def above(tx: Tx, repo_id: int, number: int) -> list[int]:
-    """The open pull requests stacked on this one, nearest first. Where the stack forks, the newest branch."""
-    found = [number]
-    while True:
-        child = _open(repo_id).where(summaries.c.parent == found[-1], summaries.c.number.not_in(found))
-        if (upper := tx.run(child.order_by(summaries.c.number.desc()).limit(1)).scalar()) is None:
-            return found[1:]
-        found.append(upper)
+def health_of_open(tx: Tx, repo_id: int, numbers: Sequence[int]) -> dict[int, Health]:
+    """In the given order, without those that are known to be closed."""
+    same = (summaries.c.repo_id == pulls.c.repo_id) & (summaries.c.number == pulls.c.number)
+    judged = pulls.outerjoin(summaries, same & (summaries.c.head == pulls.c.head))
+    query = sa.select(pulls.c.number, pulls.c.open, summaries.c.health).select_from(judged)
+    rows = tx.rows(query.where(pulls.c.repo_id == repo_id, pulls.c.number.in_(numbers)))
+    found = dict.fromkeys(numbers, Health.UNKNOWN)
+    for number, is_open, health in rows:
+        if not is_open:
+            del found[number]
+        elif health:
+            found[number] = Health(health)
+    return found
 
 
 def with_failures(tx: Tx, repo_id: int, merge_base: str | None = None) -> list[int]:

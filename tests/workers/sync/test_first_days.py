@@ -1,8 +1,7 @@
 """Pull requests that were open before the App came, and life behind a firewall."""
 
 from stackland.github import repository
-from stackland.store import summaries
-from stackland.store.repos import pulls, repos
+from stackland.store.repos import edges, pulls, repos
 from stackland.store.suites import suite_runs
 from tests.support.world import CONFIG
 
@@ -46,7 +45,7 @@ def test_open_pulls_are_taken_in_quietly_within_the_rate_limit_and_across_a_rest
     assert [e.query.get("page") for e in sandbox.exchanges if e.path.endswith("/pulls")].count("2") == 1
     assert world.page(f"/{world.repo}/pull/{lower.number}").status_code == 200
     with world.runtime.database.read() as tx:
-        assert summaries.above(tx, repo.id, lower.number) == [top.number]
+        assert edges.above(tx, repo.id, lower.number) == [top.number]
     written = {call.path.rpartition("/")[2] for call in world.calls_by_bot() if call.method != "GET"}
     assert written <= {"access_tokens", "git-upload-pack", "check-runs"}  # the trunk's own suite
 

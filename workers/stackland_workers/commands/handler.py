@@ -45,7 +45,7 @@ from stackland.store.commands.commands import Handled
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
-from stackland.store.repos import pulls, timeline
+from stackland.store.repos import edges, pulls, timeline
 from stackland.store.repos.repos import StoredRepo
 from stackland.store.repos.timeline import Event, EventKind
 from stackland.store.suites import suite_runs
@@ -276,8 +276,7 @@ class CommandHandler:
     def _retry(self, post: Post, pull: Pull) -> None:
         """For the pull requests below too, since a merge needs their checks as well."""
         tx, repo, replies = self.tx, self.repo, self.notifier.replies(post.number)
-        stored = summaries.get(tx, repo.id, [pull.number]).get(pull.number)
-        stack = pulls.summaries(tx, repo.id, [*((stored and stored.below) or ()), pull.number])
+        stack = pulls.summaries(tx, repo.id, edges.up_to(tx, repo.id, pull.number))
         logs = checks.logs(tx, repo.id, [member.head for member in stack.values()])
         names: dict[bool, list[str]] = {True: [], False: []}
         for number, member in sorted(stack.items()):

@@ -23,8 +23,9 @@ from stackland_workers.repos.former_names import FormerNames
 from stackland_workers.repos.git import RepoGit, branch_ref
 from stackland_workers.repos.transaction import RepoDatabase
 from stackland_workers.stacks import unsettled
+from stackland_workers.stacks.fetched import FetchedRefs
 from stackland_workers.stacks.parents import MOST_COMMITS
-from stackland_workers.stacks.reading import Stack, name_orig, own_change
+from stackland_workers.stacks.reading import Stack, own_change
 
 
 @dataclass(frozen=True)
@@ -177,8 +178,9 @@ class Past:
             raise unsettled.undated(request.pull, may_come=log is not None) from None
         if orig is None or self.git.fetch_commits([orig]):
             raise unsettled.undated(request.pull, may_come=False)
-        named, _ = name_orig(self.git.mirror, self.names, request, self.stack.tip, orig)
-        return {number: own_change(commit) for number, commit in named.items()}
+        refs = {branch_ref(branch): orig}
+        then = FetchedRefs(self.git.mirror, self.names, request.branch, self.stack.tip, refs)
+        return {number: own_change(commit) for number, commit in request.kind.members(then).commits.items()}
 
     def _change_at(self, pull: Pull, head: str, moment: datetime) -> Change | None:
         base_tip = self._base_tip_at(pull, moment)

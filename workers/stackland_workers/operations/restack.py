@@ -6,9 +6,8 @@ from stackland.core.merge.requests import Request
 from stackland.core.operations.model import Move, Plan, Refusal
 from stackland.core.repos.commits import Commit, Conflict, Pick
 from stackland.core.repos.pulls import Pull
-from stackland.core.repos.trailers import landed_pull
+from stackland.core.stacks.kinds import Ghstack, kind_of
 from stackland.core.stacks.layers import (
-    MAX_STACK,
     Layer,
     folder_of,
     is_direct,
@@ -21,6 +20,7 @@ from stackland.git.replay import build
 from stackland_workers.operations.context import OperationContext
 from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.fetched import FetchedRefs
 from stackland_workers.stacks.reading import Stack, own_change, read_stack
 from stackland_workers.stacks.targets import other_targets, starting_point
 
@@ -111,26 +111,24 @@ def _whole_stack(context: OperationContext, pull: Pull) -> Stack:
 
 def _top(workspace: Workspace, pull: Pull) -> Pull:
     """The highest open pull request that holds this one as it is now."""
-    folder, mirror = folder_of(pull) or "", workspace.mirror
-    tip, refs = workspace.git.fetch_trunk(
-        workspace.repo.default_branch, branch_ref(f"{folder.rpartition('/')[0]}/*")
-    )
-    own = refs.get(branch_ref(f"{folder}/orig"))
-    above: dict[int, tuple[int, str]] = {}
-    for ref, sha in refs.items():
-        is_other = own and ref.endswith("/orig") and sha != own
-        chain = mirror.commits_between(tip, sha, MAX_STACK + 1) if is_other else []
-        repo = workspace.names.for_stack(chain)
-        numbers = [landed_pull(commit.message, repo) for commit in chain]
+    kind = kind_of(pull.summary)
+    fetched = FetchedRefs.now(workspace, workspace.repo.default_branch, kind.scope_refs)
+    if (own := kind.commit(fetched)) is None:
+        return pull
+    tree = workspace.mirror.commit(own).tree
+    above: dict[int, tuple[int, str]] = {}  # by a stack's top: its height and its folder
+    for ref, sha in fetched.refs.items():
+        if not ref.endswith("/orig"):
+            continue
+        folder = ref.removeprefix(branch_ref("")).removesuffix("/orig")
+        commits = Ghstack(pull.number, folder).members(fetched).commits
+        numbers = list(commits)
         # Not by ancestry: a new message gives the commit a new id, on its own `orig` alone.
-        if (
-            own
-            and pull.number in numbers[:-1]
-            and chain[numbers.index(pull.number)].tree == mirror.commit(own).tree
-        ):
-            above[numbers[-1] or 0] = len(chain), ref
-    read = workspace.github.pulls.read(above, posts_since=workspace.db.now()).pulls.values() if above else ()
-    found = [p for p in read if p.open and branch_ref(f"{folder_of(p)}/orig") == above[p.number][1]]
+        holds_it = pull.number in numbers[:-1] and commits[pull.number].tree == tree
+        if holds_it and commits[numbers[-1]].sha == sha:
+            above[numbers[-1]] = len(numbers), folder
+    read = workspace.github.pulls.read(above, posts_since=workspace.db.now()).pulls.values()
+    found = [other for other in read if other.open and folder_of(other) == above[other.number][1]]
     return max(found, key=lambda other: (above[other.number][0], other.number), default=pull)
 
 

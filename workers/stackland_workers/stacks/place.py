@@ -1,45 +1,68 @@
 """Where a pull request sits: its merge base with the trunk, and the pull requests below it."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from stackland.core.repos.pulls import PullSummary
-from stackland.core.stacks.layers import MAX_STACK, ghstack_folder, name_commits
+from stackland.core.stacks.kinds import Plain, kind_of, read_edges
 from stackland.git.errors import GitError
-from stackland.store.summaries import StoredSummary
-from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
+from stackland.store.repos import edges, pulls
 from stackland_workers.repos.workspace import Workspace
+from stackland_workers.stacks.fetched import FetchedRefs
 
 log = logging.getLogger(__name__)
 
+_SUBMITTED_WITHIN = timedelta(hours=1)
 
-def locate(workspace: Workspace, pull: PullSummary, stored: StoredSummary) -> StoredSummary:
-    """What git cannot say yet stays None. It costs an API call only where there are several trunks."""
+
+def locate(workspace: Workspace, pull: PullSummary) -> str | None:
+    """Stores its edges, and returns its merge base if git can say. Only several trunks cost an API call."""
     if workspace.repo.features.merge_branches:
         # The target decides whose failures can excuse it, so a webhook's word for it is not enough.
         read = workspace.github.pulls.read([pull.number], posts_since=workspace.db.now()).pulls
         if pull.number not in read:
-            return stored
+            return None
         pull = replace(read[pull.number].summary, head=pull.head)
-    folder, mirror = ghstack_folder(pull.head_branch, pull.from_fork), workspace.mirror
+    kind = kind_of(pull)
     # A release branch's own commits are not the trunk's, so its failures are never excused by the trunk's.
-    trunk = workspace.repo.trunk_for("" if folder else pull.base_branch)
+    trunk = workspace.repo.trunk_for(kind.target(pull.base_branch))
     try:
-        tip, refs = workspace.git.fetch_trunk(
-            trunk, branch_ref(f"{folder}/*") if folder else pull_ref(pull.number)
-        )
-        if pull.head not in refs.values() and workspace.git.fetch_commits([pull.head]):
-            return stored
-        stored = replace(stored, merge_base=mirror.merge_base(tip, pull.head))
-        workspace.history(trunk).index_up_to(tip)
-        # ghstack opens a pull request before it pushes `orig`.
-        if orig := refs.get(branch_ref(f"{folder}/orig")):
-            commits = mirror.commits_between(tip, orig, MAX_STACK + 1)
-            named, _ = name_commits(commits, pull.number, workspace.names.for_stack(commits or ()), trunk)
-            return replace(stored, below=tuple(number for number in named if number != pull.number))
+        fetched = FetchedRefs.now(workspace, trunk, kind.own_refs)
+        if pull.head not in fetched.refs.values() and workspace.git.fetch_commits([pull.head]):
+            return None
+        workspace.history(trunk).index_up_to(fetched.tip)
+        found = read_edges([kind], fetched)
+        if kind.commit(fetched):
+            found |= edges_of(workspace, _submitted_with(workspace, pull))
+        merge_base = workspace.mirror.merge_base(fetched.tip, pull.head)
     except GitError as error:
         log.warning(
             "%s#%d: its merge base could not be looked up: %s", workspace.repo.name, pull.number, error
         )
-        return stored
-    return stored if folder else replace(stored, below=())
+        return None
+    with workspace.db.write() as tx:
+        if changed := edges.save(tx, tx.repo.id, found):
+            members = {*changed, *(n for number in changed for n in found[number] or ())}
+            members.update(edges.above(tx, tx.repo.id, pull.number))
+            emit(tx, events.StackChanged(tx.repo.id, members - {pull.number}))
+    return merge_base
+
+
+def edges_of(workspace: Workspace, listed: Sequence[PullSummary]) -> dict[int, tuple[int, ...] | None]:
+    """Of those that may be stacked, from one fetch and no API call."""
+    kinds = [kind for kind in map(kind_of, listed) if not isinstance(kind, Plain)]
+    if not kinds:
+        return {}
+    refs = [kind.own_refs for kind in kinds]
+    return read_edges(kinds, FetchedRefs.now(workspace, workspace.repo.default_branch, *refs))
+
+
+def _submitted_with(workspace: Workspace, pull: PullSummary) -> list[PullSummary]:
+    """Those that still lack their edges. A stack's are pushed together, so one fetch can serve them all."""
+    with workspace.db.read() as tx:
+        others = edges.lacking(tx, tx.repo.id, kind_of(pull).scope, tx.now - _SUBMITTED_WITHIN)
+        return list(pulls.summaries(tx, tx.repo.id, set(others) - {pull.number}).values())

@@ -11,23 +11,21 @@ from stackland.core.repos.history import Standing
 from stackland.core.repos.pulls import Pull
 from stackland.core.stacks.layers import (
     MAX_CHANGED_FILES,
-    MAX_STACK,
     Layer,
     awaits_retarget,
     folder_of,
     leads_to,
     misnamed,
-    name_commits,
     too_many_files,
 )
 from stackland.git.errors import GitError, TooManyPaths
 from stackland.git.mirror import Mirror
 from stackland.git.replay import same_change
 from stackland_workers.repos.config import config_at
-from stackland_workers.repos.former_names import FormerNames
 from stackland_workers.repos.git import RepoGit, branch_ref, pull_ref
 from stackland_workers.repos.workspace import Workspace
 from stackland_workers.stacks import unsettled
+from stackland_workers.stacks.fetched import FetchedRefs
 
 
 class TrunkChanged(Exception):
@@ -55,14 +53,13 @@ class Stack:
 
 def read_stack(workspace: Workspace, request: Request) -> Stack:
     """One fetch, then one round of API calls, so that reviews and checks are the last things read."""
-    folder, trunk, repo = request.ghstack_folder, request.branch, workspace.address
-    # Which branches the stack has is only known from `orig`, so all of its author's are fetched.
-    wanted = branch_ref(f"{folder.rpartition('/')[0]}/*") if folder else pull_ref(request.pull)
+    folder, trunk, repo, kind = request.ghstack_folder, request.branch, workspace.address, request.kind
     default = workspace.repo.default_branch
     # A new stack may be meant for a release branch: see `targets`.
     prefixes = workspace.repo.features.release_prefixes if folder and not request.pins else ()
     releases = [branch_ref(f"{prefix}*") for prefix in prefixes]
-    refs = workspace.git.fetch([branch_ref(trunk), branch_ref(default), wanted, *releases])
+    # Which branches the stack has is only known once it is read, so all that it may have are fetched.
+    refs = workspace.git.fetch([branch_ref(trunk), branch_ref(default), kind.scope_refs, *releases])
     tip, default_tip = refs.get(branch_ref(trunk)), refs.get(branch_ref(default))
     if default_tip is None:
         raise GitError(f"the branch {default} does not exist")
@@ -70,12 +67,8 @@ def read_stack(workspace: Workspace, request: Request) -> Stack:
         trunk != default and not features_of(config_at(workspace.mirror, default_tip)).allows(trunk)
     ):
         raise TrunkChanged
-    named: dict[int, Commit] = {}
-    blockers: list[Blocker] = []
-    if folder:
-        named, blockers = name_orig(
-            workspace.mirror, workspace.names, request, tip, refs.get(branch_ref(f"{folder}/orig"))
-        )
+    members = kind.members(FetchedRefs(workspace.mirror, workspace.names, trunk, tip, refs))
+    named, blockers = dict(members.commits), list(members.blockers)
 
     numbers = {*named, *request.pulls, request.pull}
     reading = workspace.github.pulls.read(numbers, posts_since=request.commanded_at, with_gates=True)
@@ -103,13 +96,6 @@ def read_stack(workspace: Workspace, request: Request) -> Stack:
         raise unsettled.half_submitted(request.pull)
     landed = frozenset(number for number, standing in standings.items() if standing.landed_as)
     return Stack(tip, refs, layers[-1], layers, tuple(blockers), default_tip, landed)
-
-
-def name_orig(
-    mirror: Mirror, names: FormerNames, request: Request, tip: str, orig: str | None
-) -> tuple[dict[int, Commit], list[Blocker]]:
-    commits = mirror.commits_between(tip, orig, MAX_STACK + 1) if orig else None
-    return name_commits(commits, request.pull, names.for_stack(commits or ()), request.branch)
 
 
 def own_change(commit: Commit) -> Change:

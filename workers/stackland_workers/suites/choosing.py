@@ -9,7 +9,7 @@ from stackland.core.config import Suite
 from stackland.core.outbox.writes import Priority
 from stackland.core.repos.commits import Change
 from stackland.core.repos.pulls import PullSummary
-from stackland.core.stacks.layers import MAX_STACK, ghstack_folder
+from stackland.core.stacks.kinds import Ghstack, kind_of
 from stackland.core.suites import text
 from stackland.core.suites.choice import NO_SUCH_SUITE, CancelRun, Step, asked_for, review
 from stackland.core.suites.coverage import Member, tested_at
@@ -20,9 +20,10 @@ from stackland.store.repos import pulls
 from stackland.store.suites import suite_runs
 from stackland.store.suites.suite_runs import Ask
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.git import branch_ref, pull_ref
+from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
+from stackland_workers.stacks.fetched import FetchedRefs
 from stackland_workers.stacks.half_submitted import half_submitted
 from stackland_workers.suites.forks import Forks
 from stackland_workers.suites.lifecycle import Lifecycle
@@ -57,7 +58,7 @@ def choose_suites(job: JobContext) -> datetime | None:
         # A broken config may have lost a part of a suite, and blocks every merge anyway.
         suites = () if config.problems else config.bot.suites
         wanted = [pull for pull in seen if pull.open] if suites else []
-        found = _locate(workspace, scope, wanted) if wanted else []
+        found = _locate(workspace, wanted) if wanted else []
         forks = Forks(workspace.db, workspace.github)
         for item in found:
             if item.pull.from_fork:
@@ -78,14 +79,14 @@ def choose_suites(job: JobContext) -> datetime | None:
     return job.now() + backoff(waited=min(ages), shortest=_LOOK_AGAIN_AFTER, longest=_RECENT)
 
 
-def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> list[_Found]:
+def _locate(workspace: Workspace, wanted: Sequence[PullSummary]) -> list[_Found]:
     """Leaves out those that are in the middle of a push."""
-    mirror, stacked = workspace.mirror, not scope.isdigit()
-    ref = branch_ref(f"{scope}/*") if stacked else pull_ref(int(scope))
+    mirror, first = workspace.mirror, kind_of(wanted[0])
+    stacked = isinstance(first, Ghstack)
     own_branches = [branch_ref(pull.head_branch) for pull in wanted if not stacked and not pull.from_fork]
-    tip, refs = workspace.git.fetch_trunk(
-        workspace.repo.trunk_for("" if stacked else wanted[0].base_branch), ref, *own_branches
-    )
+    trunk = workspace.repo.trunk_for(first.target(wanted[0].base_branch))
+    fetched = FetchedRefs.now(workspace, trunk, first.scope_refs, *own_branches)
+    tip, refs = fetched.tip, fetched.refs
     recent = [pull for pull in wanted if workspace.db.now() - pull.updated_at < _SETTLES_WITHIN]
     unfinished, found = half_submitted(workspace.db, workspace.github, recent), []
     for pull in wanted:
@@ -100,12 +101,12 @@ def _locate(workspace: Workspace, scope: str, wanted: Sequence[PullSummary]) -> 
         tree, base = mirror.commit(head).tree, mirror.merge_base(tip, head)
         paths = frozenset(mirror.changed_paths(Change(base, head)) if base else ())
         item = _Found(pull, Target(head, tree, pull.number, base, pull.author, pull.from_fork), paths)
-        orig = refs.get(branch_ref(f"{ghstack_folder(pull.head_branch, pull.from_fork)}/orig"))
+        orig = kind_of(pull).commit(fetched)
         is_recent = workspace.db.now() - pull.updated_at < _SETTLES_WITHIN
         if pull.number in unfinished:
             continue  # more pull requests may be about to open on top of it
         if orig and mirror.commit(orig).tree == tree:
-            below = {commit.sha for commit in mirror.commits_between(tip, orig, MAX_STACK + 1)} - {orig}
+            below = {commit.sha for commit in fetched.off_trunk(orig)} - {orig}
             item = replace(item, orig=orig, origs_below=frozenset(below))
         elif stacked and is_recent:
             continue

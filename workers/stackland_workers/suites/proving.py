@@ -19,10 +19,10 @@ from stackland.core.suites.protocol import SESSION_END, Outcome, Task, TestResul
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.suites.selection import matches
 from stackland.core.triage.verdicts import Category
-from stackland.store import summaries
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.queue import queue_candidates
+from stackland.store.repos import edges
 from stackland.store.repos.trunk import TrunkIndex
 from stackland.store.suites import results, suite_runs, suite_work
 from stackland.store.suites.results import Result
@@ -172,12 +172,11 @@ class Proving:
     def _was_reverted(self) -> bool:
         """If so, the flake on the trunk may have been this very stack's."""
         tx, repo, number = self.lifecycle.tx, self.lifecycle.repo, self.run.pull or 0
-        stored = summaries.get(tx, repo.id, [number]).get(number)
         index, tip = TrunkIndex(repo.id, repo.default_branch), repo.trunk_tip or ""
         if not index.positions(tx, [tip]):
             return True
         candidate = queue_candidates.get(tx, self.run.candidate) if self.run.candidate else None
-        numbers = candidate.pulls if candidate else (*((stored and stored.below) or ()), number)
+        numbers = candidate.pulls if candidate else edges.up_to(tx, repo.id, number)
         return bool(index.reverted_spans(tx, tip, numbers))
 
 

@@ -11,7 +11,7 @@ from stackland.core.repos.pulls import PullSummary
 from stackland.core.suites.counting import (
     ToReport,
 )
-from stackland.core.summary.model import Health, Summary
+from stackland.core.summary.model import Summary
 from stackland.core.summary.pace import Shown, after_edit, edit_time, is_first_bad_news
 from stackland.core.summary.text import render
 from stackland.store import outbox, summaries
@@ -20,7 +20,7 @@ from stackland.store.checks.checks import Freshness
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.merge import requests
-from stackland.store.repos import freezes, pulls
+from stackland.store.repos import edges, freezes, pulls
 from stackland.store.suites import suite_runs
 from stackland.store.summaries import StoredSummary
 from stackland.store.triage import reruns, verdicts
@@ -54,8 +54,9 @@ def summarise(job: JobContext) -> datetime | None:
             wanted = config.summary.comment or stored.refreshes or requests.active(tx, repo.id, [number])
             if not (wanted or reruns.of_commit(tx, repo.id, pull.head)):
                 return None
-        if stored.merge_base is None or stored.below is None or stored.refreshes:
-            stored = locate(workspace, pull, stored)
+            below = edges.below(tx, repo.id, number)
+        if stored.merge_base is None or below is None or stored.refreshes:
+            stored = replace(stored, merge_base=locate(workspace, pull) or stored.merge_base)
         return _Pass(workspace, config, pull, stored).run()
 
 
@@ -69,7 +70,9 @@ class _Pass:
         self._results: list[CheckResult] = []
         self._results_mark = 0
         self._logs = Logs(workspace.db, workspace.github, config.log_rules, retry_gaps=self._asked)
-        below = stored.below or ()
+        with self._db.read() as tx:
+            self._below = edges.below(tx, self._repo.id, pull.number)
+        below = self._below or ()
         subject = Subject([*below, stored.number], stored.merge_base, below, pull.head)
         self._judging = Judging.of(workspace, subject, config, self._logs, afresh=self._asked)
 
@@ -103,9 +106,8 @@ class _Pass:
             runs = suite_runs.latest(tx, repo.id, pull.number, pull.head).values()
             current = tx.counted_checks(purpose, reports_from(self._results).current, runs)
             freshness, sevs = checks.freshness(tx, repo.id, pull.head), freezes.open_sevs(tx, repo.id)
-            numbers = [*(stored.below or ()), pull.number, *summaries.above(tx, repo.id, pull.number)]
-            others, heads = summaries.get(tx, repo.id, numbers), pulls.summaries(tx, repo.id, numbers)
-        judged = {n: other.health for n, other in others.items() if other.head == heads[n].head}
+            numbers = [*(self._below or ()), pull.number, *edges.above(tx, repo.id, pull.number)]
+            stack = summaries.health_of_open(tx, repo.id, numbers)
         summary = Summary(
             pull.number,
             pull.head,
@@ -115,9 +117,9 @@ class _Pass:
             links=self._config.summary.links_for(repo.name, pull.number, pull.head),
             sevs=tuple(sevs),
         )
-        judged[pull.number] = summary.health
-        stack = tuple((n, judged.get(n, Health.UNKNOWN)) for n in numbers if n not in heads or heads[n].open)
-        return replace(summary, stack=stack), freshness
+        if pull.number in stack:
+            stack[pull.number] = summary.health
+        return replace(summary, stack=tuple(stack.items())), freshness
 
     def _should_read(self, summary: Summary, freshness: Freshness) -> bool:
         """Before it says that all is finished, and after a long silence, in case a webhook was lost."""
@@ -147,8 +149,10 @@ class _Pass:
         age = now - stored.head_seen_at
         if not self._pull.open or age >= _WATCHED_FOR:
             return None
-        if stored.merge_base is None or stored.below is None or self._judging.base_unreadable:
+        if stored.merge_base is None or self._judging.base_unreadable:
             return now + max(age / 2, timedelta(seconds=5))
+        if self._below is None:  # the push that completes the stack wakes it, unless that webhook is lost
+            return now + max(age / 2, timedelta(minutes=5))
         return now + READ_AGAIN_AFTER if self._judging.base_pending else None
 
     def _text(self, tx: RepoTx, summary: Summary) -> str:
@@ -189,13 +193,14 @@ class _Pass:
         # Ingest went by the old row, which named another job to watch and may have had no verdicts.
         unseen = [summary.head, *([summary.merge_base] if summary.findings and summary.merge_base else [])]
         if checks.since(tx, repo_id, unseen, self._results_mark):
-            emit(tx, events.ChecksChanged(repo_id, [summary.number]))
+            emit(tx, events.ChecksChanged(repo_id, [summary.number], red_checks=len(summary.failed)))
         # Until its first row is saved, nothing tells a summary of an outage.
         if tuple(freezes.open_sevs(tx, repo_id)) != summary.sevs:
             emit(tx, events.SummariesOutdated(repo_id, [summary.number]))
-        was = summaries.get(tx, repo_id, [summary.number]).get(summary.number)
+        blank = StoredSummary(summary.number, summary.head, tx.now)
+        was = summaries.get(tx, repo_id, [summary.number]).get(summary.number, blank)
         summaries.save(tx, repo_id, now)
-        if changed or was is None or (was.head, was.health, was.below) != (now.head, now.health, now.below):
+        if changed or (was.head, was.health) != (now.head, now.health):
             others = [number for number, _ in summary.stack if number != summary.number]
             emit(tx, events.StackChanged(repo_id, others))
 

@@ -10,18 +10,15 @@ from datetime import datetime, timedelta
 from stackland.core.commands.permissions import LONGEST_WAIT
 from stackland.core.outbox.writes import MERGING_LABEL
 from stackland.core.repos.pulls import Post, PullSummary
-from stackland.core.stacks.layers import MAX_STACK, ghstack_folder, name_commits
 from stackland.github.repository import RepoClient
-from stackland.store import summaries
 from stackland.store.commands import commands
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
-from stackland.store.repos import pulls, repos
-from stackland.store.summaries import StoredSummary
+from stackland.store.repos import edges, pulls, repos
 from stackland_workers.jobs.context import JobContext
-from stackland_workers.repos.git import branch_ref
 from stackland_workers.repos.transaction import RepoDatabase
-from stackland_workers.repos.workspace import Workspace, open_workspace
+from stackland_workers.repos.workspace import open_workspace
+from stackland_workers.stacks.place import edges_of
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +39,13 @@ def take_in(job: JobContext) -> datetime | None:
             listed, page = [], last_page + 1
         # Later ones are news to the resync, which acts only on what it does not know yet.
         old = [pull for pull in listed if pull.updated_at < repo.commands_since]
-        below = _stacks(workspace, old)
+        stacked = edges_of(workspace, old)
         accepted = _accepted_commands(workspace.db, workspace.github, listed)
     with job.write() as tx:
         if commands.add_read(tx, repo.id, accepted):
             emit(tx, events.CommandArrived(repo.id))
         pulls.remember(tx, repo.id, old)
-        known = summaries.get(tx, repo.id, below)
-        for pull in old:
-            if pull.number in below and pull.number not in known:
-                place = StoredSummary(pull.number, pull.head, pull.updated_at, below=below[pull.number])
-                summaries.save(tx, repo.id, place)
+        edges.save(tx, repo.id, stacked)
         repos.update(tx, repo.id, pages_to_take_in=page - 1)
     if page > 1:
         return job.now()
@@ -65,23 +58,3 @@ def _accepted_commands(db: RepoDatabase, github: RepoClient, listed: Sequence[Pu
     merging = [pull.number for pull in listed if MERGING_LABEL in pull.labels]
     read = github.pulls.read(merging, posts_since=db.now() - LONGEST_WAIT)
     return [post for pull in read.pulls.values() for post in pull.posts if post.own_reactions]
-
-
-def _stacks(workspace: Workspace, listed: Sequence[PullSummary]) -> dict[int, tuple[int, ...]]:
-    """The pull requests below each of ghstack's, from one fetch and no API call."""
-    origs = {
-        pull.number: branch_ref(f"{folder}/orig")
-        for pull in listed
-        if (folder := ghstack_folder(pull.head_branch, pull.from_fork))
-    }
-    if not origs:
-        return {}
-    trunk = workspace.repo.default_branch
-    tip, refs = workspace.git.fetch_trunk(trunk, *sorted(set(origs.values())))
-    below = {}
-    for number, ref in origs.items():
-        if ref in refs:
-            commits = workspace.mirror.commits_between(tip, refs[ref], MAX_STACK + 1)
-            named, _ = name_commits(commits, number, workspace.names.for_stack(commits or ()), trunk)
-            below[number] = tuple(other for other in named if other != number)
-    return below

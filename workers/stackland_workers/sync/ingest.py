@@ -132,13 +132,14 @@ def _ask_again(tx: Tx, repo: StoredRepo, sha: str, suite: str | None) -> None:
 
 
 def _store_results(tx: Tx, repo: StoredRepo, results: list[CheckResult]) -> None:
-    checks.add(tx, repo.id, results)
+    red_checks = checks.add(tx, repo.id, results)
     requests.note_results(tx, repo.id, results)
     for sha in dict.fromkeys(result.sha for result in results):
-        _emit_for_commit(tx, repo, sha, [result for result in results if result.sha == sha])
+        its_results = [result for result in results if result.sha == sha]
+        _emit_for_commit(tx, repo, sha, its_results, red_checks.get(sha, 0))
 
 
-def _emit_for_commit(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResult]) -> None:
+def _emit_for_commit(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResult], red_checks: int) -> None:
     ended = [result for result in results if result.conclusion]
     failed = any(result.conclusion not in PASSING for result in ended)
     numbers = pulls.with_head(tx, repo.id, sha)
@@ -151,7 +152,7 @@ def _emit_for_commit(tx: Tx, repo: StoredRepo, sha: str, results: list[CheckResu
     passes = [r.run_id for r in results if r.by_actions and r.run_id and r.conclusion in PASSING]
     if numbers and len(passes) == len(results):
         numbers = sorted(set(numbers) - summaries.held_up(tx, repo.id, sha, numbers, passes))
-    emit(tx, events.ChecksChanged(repo.id, numbers, urgent=failed))
+    emit(tx, events.ChecksChanged(repo.id, numbers, failed, red_checks))
     if failed or any(not result.job for result in ended):
         # It may be the merge base's word on a failure. A finished workflow stands for its passing jobs.
         emit(tx, events.ChecksChanged(repo.id, summaries.with_failures(tx, repo.id, sha)))

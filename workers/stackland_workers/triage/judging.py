@@ -305,8 +305,4 @@ def _worth_reading(counted: Sequence[Check], failed: Sequence[Check]) -> list[Ch
     cancelled = [
         c for c in counted if not has_failed(c) and c.workflow_run_id and c.workflow_run_id not in broken
     ]
-    return [
-        *filter(has_failed, counted),
-        *cancelled[:3],
-        *(c for c in failed if c not in counted and has_failed(c)),
-    ]
+    return list(dict.fromkeys([*filter(has_failed, counted), *cancelled[:3], *filter(has_failed, failed)]))

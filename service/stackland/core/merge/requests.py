@@ -8,6 +8,7 @@ from enum import StrEnum
 from stackland.core.blockers import Blocker
 from stackland.core.repos.commits import Change, Pick
 from stackland.core.repos.pulls import Push
+from stackland.core.stacks.kinds import Ghstack, Kind, Plain
 
 
 class RequestState(StrEnum):
@@ -62,6 +63,10 @@ class Request:
     ended_at: datetime | None = None
     rebase_onto: str | None = None  # for `merge -r`; empty is the default target
     priority: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return Ghstack(self.pull, self.ghstack_folder) if self.ghstack_folder else Plain(self.pull)
 
     @property
     def pulls(self) -> tuple[int, ...]:

@@ -8,11 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from stackland.core.checks.reports import Reports, WorkflowRun
+from stackland.core.checks.reports import PASSING, Reports, WorkflowRun
 from stackland.core.checks.results import CheckResult, corrections
 from stackland.core.triage.names import family
 from stackland.store.checks import rollups
 from stackland.store.db.database import Tx
+from stackland.store.jobs import events
+from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.tables import check_reads, check_results
 
 _RESULT = TypeAdapter(CheckResult)
@@ -28,13 +30,19 @@ class Freshness:
     nothing_since_read: bool
 
 
-def add(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> None:
+def add(tx: Tx, repo_id: int, results: Sequence[CheckResult]) -> dict[str, int]:
+    """For each commit that gains a red check, returns how many it had."""
+    if not results:
+        return {}
+    failed = {result.sha for result in results if result.conclusion and result.conclusion not in PASSING}
+    count = sa.select(sa.func.count()).where(_column.repo_id == repo_id, _column.conclusion.not_in(PASSING))
+    red_checks = {sha: tx.run(count.where(_column.sha == sha)).scalar_one() for sha in failed}
     common = {"repo_id": repo_id, "received_at": tx.now}
-    if rows := [
-        {**_RESULT.dump_python(result), **common, "family": family(result.job)} for result in results
-    ]:
-        tx.run(check_results.insert(), rows)
-        rollups.mark_stale(tx, repo_id, results)
+    rows = [{**_RESULT.dump_python(result), **common, "family": family(result.job)} for result in results]
+    tx.run(check_results.insert(), rows)
+    rollups.mark_stale(tx, repo_id, results)
+    emit(tx, events.ResultsStored(repo_id, bool(failed), min(red_checks.values(), default=0)))
+    return red_checks
 
 
 def correct(tx: Tx, repo_id: int, sha: str, read: Reports, mark: int) -> list[CheckResult]:

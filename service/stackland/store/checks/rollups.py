@@ -1,6 +1,6 @@
 """Each commit's checks in brief, and how long workflows take.
 
-A result only marks its commit as stale. A job catches up two seconds later, or at once for a failure.
+A result only marks its commit as stale. A job catches up two seconds later, or at once for early failures.
 A reader that comes before it does the same sum for itself, as far as it can afford.
 """
 
@@ -12,13 +12,11 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from stackland.core.checks.reports import PASSING, WorkflowRun
+from stackland.core.checks.reports import WorkflowRun
 from stackland.core.checks.results import CheckResult
 from stackland.core.status.rollup import Brief, Rollup, Tally, roll_up
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
-from stackland.store.jobs import events
-from stackland.store.jobs.wakeups import emit
 from stackland.store.schema.site_tables import rollup_checks, rollups, spans
 from stackland.store.schema.tables import check_results
 
@@ -43,8 +41,6 @@ def mark_stale(tx: Tx, repo_id: int, added: Sequence[CheckResult]) -> None:
         [{"repo_id": repo_id, "sha": sha, "version": count, "stale": True} for sha, count in counts.items()],
     )
     tx.changed.update(changes.commit(repo_id, sha) for sha in counts)
-    failed = any(result.conclusion and result.conclusion not in PASSING for result in added)
-    emit(tx, events.ResultsStored(repo_id, failed))
 
 
 def stale(tx: Tx, repo_id: int, limit: int) -> dict[str, int]:

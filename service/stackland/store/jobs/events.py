@@ -157,6 +157,7 @@ class TagsPushed(_OnPulls):
 @dataclass(frozen=True)
 class ResultsStored(_InRepo):
     failed: bool
+    red_checks: int = 0  # that one of their commits had before
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,7 @@ class ChecksChanged(_OnPulls):
     """On their heads or their merge bases."""
 
     urgent: bool = False
+    red_checks: int = 0  # that the head had before
 
 
 class SummariesOutdated(_OnPulls):

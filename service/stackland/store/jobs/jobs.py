@@ -56,13 +56,17 @@ class Lease:
 
 def schedule(tx: Tx, job: Job, at: datetime | None = None) -> None:
     """Makes the job due at `at` or sooner. If it is running now, it runs again."""
-    at = at or tx.now
-    if job in tx.scheduled and tx.scheduled[job] <= at:
+    schedule_all(tx, [job], at or tx.now)
+
+
+def schedule_all(tx: Tx, wanted: Collection[Job], at: datetime) -> None:
+    new = [job for job in dict.fromkeys(wanted) if job not in tx.scheduled or tx.scheduled[job] > at]
+    if not new:
         return
-    tx.scheduled[job] = at
-    tx.run(tx.built(_schedule), _about(job, at=at))
+    tx.scheduled.update(dict.fromkeys(new, at))
+    tx.run(tx.built(_schedule), [row for job in new for row in _about(job, at=at)])
     if at <= tx.now:
-        tx.to_wake.add(job)
+        tx.to_wake.update(new)
 
 
 def put_off(tx: Tx, job: Job, until: datetime) -> None:

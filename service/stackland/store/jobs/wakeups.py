@@ -7,11 +7,11 @@ from datetime import timedelta
 from stackland.core.jobs import Job, JobKind
 from stackland.core.labels.labelling import is_ciflow
 from stackland.core.repos.pulls import PullSummary
+from stackland.core.stacks.kinds import kind_of
 from stackland.core.suites.runs import RunState
 from stackland.store.db.database import Tx
 from stackland.store.jobs import events, jobs, waiters
-from stackland.store.repos import tags
-from stackland.store.repos.pulls import scope_of
+from stackland.store.repos import pulls, tags
 from stackland.store.repos.repos import StoredRepo
 
 _NOW = timedelta()
@@ -19,7 +19,7 @@ _NOW = timedelta()
 _GATHERING = timedelta(seconds=3)
 _GATHERING_FOR_ROLLUPS = timedelta(seconds=2)
 _GATHERING_ON_TRUNK = timedelta(seconds=15)
-_ORIG = re.compile(r"(gh/[^/]+)/[0-9]+/orig")
+_ORIG = re.compile(r"((gh/[^/]+)/[0-9]+)/orig")
 
 
 def emit(tx: Tx, event: events.Event) -> None:
@@ -52,7 +52,9 @@ def emit(tx: Tx, event: events.Event) -> None:
             if repo.features.allows(branch):
                 waiters.wake_requests_on_branch(tx, repo.id, branch)
             if stacked := _ORIG.fullmatch(branch):
-                _wake_suites(tx, repo, stacked[1])
+                _wake_suites(tx, repo, stacked[2])
+                numbers = pulls.with_branch(tx, repo.id, f"{stacked[1]}/head")
+                _wake_each(tx, JobKind.SUMMARY, repo.id, numbers, _GATHERING)
         case events.TrunkMoved(repo_id):
             _wake(tx, JobKind.TRUNK, repo_id)
         case events.TrunkMovedUnheard(repo_id):
@@ -78,7 +80,7 @@ def emit(tx: Tx, event: events.Event) -> None:
                 _wake(tx, JobKind.CONFIG_CHECK, repo.id, pull.number)
             if pushed or gates_may_differ:
                 _wake(tx, JobKind.SUMMARY, repo.id, pull.number, _GATHERING)
-                _wake_suites(tx, repo, scope_of(pull))
+                _wake_suites(tx, repo, kind_of(pull).scope)
                 _wake_tags(tx, repo, pull)
         case events.PullResynced(repo, pull, pushed, differs):
             if pushed:
@@ -86,7 +88,7 @@ def emit(tx: Tx, event: events.Event) -> None:
                 _wake(tx, JobKind.CONFIG_CHECK, repo.id, pull.number)
                 _wake(tx, JobKind.SUMMARY, repo.id, pull.number)
             if differs or pull.from_fork:  # which an approval may have let run
-                _wake_suites(tx, repo, scope_of(pull))
+                _wake_suites(tx, repo, kind_of(pull).scope)
                 _wake_tags(tx, repo, pull)
             if differs:
                 _wake_labeller(tx, repo, pull.number)
@@ -97,12 +99,17 @@ def emit(tx: Tx, event: events.Event) -> None:
             _wake_labeller(tx, repo, number)
 
         # Checks and summaries
-        case events.ResultsStored(repo_id, failed):
-            _wake(tx, JobKind.ROLLUPS, repo_id, after=_NOW if failed else _GATHERING_FOR_ROLLUPS)
-        case events.ChecksChanged(repo_id, numbers, urgent=False) | events.StackChanged(repo_id, numbers):
-            _wake_each(tx, JobKind.SUMMARY, repo_id, numbers, _GATHERING)
-        case events.ChecksChanged() | events.SummariesOutdated() | events.SummariesAsked():
-            _wake_each(tx, JobKind.SUMMARY, event.repo_id, event.numbers)
+        case events.ResultsStored(repo_id, failed, red_checks):
+            gathering = _NOW if failed else _GATHERING_FOR_ROLLUPS
+            _wake(tx, JobKind.ROLLUPS, repo_id, after=max(gathering, _spacing(red_checks)))
+        case events.ChecksChanged(repo_id, numbers, urgent, red_checks):
+            gathering = _NOW if urgent else _GATHERING
+            _wake_each(tx, JobKind.SUMMARY, repo_id, numbers, max(gathering, _spacing(red_checks)))
+        case events.StackChanged(repo_id, numbers):  # together they cost one job a second at most
+            gathering = max(_GATHERING, timedelta(seconds=len(numbers)))
+            _wake_each(tx, JobKind.SUMMARY, repo_id, numbers, gathering)
+        case events.SummariesOutdated(repo_id, numbers) | events.SummariesAsked(repo_id, numbers):
+            _wake_each(tx, JobKind.SUMMARY, repo_id, numbers)
         case events.FreezeChanged(repo_id, numbers):
             waiters.wake_all_requests(tx, repo_id)
             _wake_each(tx, JobKind.SUMMARY, repo_id, numbers)
@@ -123,9 +130,9 @@ def emit(tx: Tx, event: events.Event) -> None:
 
         # Suites
         case events.SuiteAsked(repo, pull):  # it gets an answer even where there are no suites
-            _wake(tx, JobKind.SUITES, repo.id, scope_of(pull))
+            _wake(tx, JobKind.SUITES, repo.id, kind_of(pull).scope)
         case events.PullSubmitted(repo, pull) | events.SuiteHeld(repo, pull):
-            _wake_suites(tx, repo, scope_of(pull))
+            _wake_suites(tx, repo, kind_of(pull).scope)
         case events.SuiteWorkAdded() | events.RunnersChanged():
             _wake(tx, JobKind.DISPATCH)
         case events.SuiteRunChanged(before, run):
@@ -149,13 +156,17 @@ def emit(tx: Tx, event: events.Event) -> None:
             raise TypeError(f"{type(event).__name__} has no row in the table of wake-ups")
 
 
+def _spacing(red_checks: int) -> timedelta:
+    """A job that goes over all of them runs less often as they pile up, which keeps its total work linear."""
+    return timedelta(seconds=red_checks // 10)
+
+
 def _wake(tx: Tx, kind: JobKind, subject: int = 0, scope: str | int = "", after: timedelta = _NOW) -> None:
     jobs.schedule(tx, Job(kind, subject, str(scope)), tx.now + after)
 
 
 def _wake_each(tx: Tx, kind: JobKind, repo_id: int, scopes: Iterable[int], after: timedelta = _NOW) -> None:
-    for scope in scopes:
-        _wake(tx, kind, repo_id, scope, after)
+    jobs.schedule_all(tx, [Job(kind, repo_id, str(scope)) for scope in scopes], tx.now + after)
 
 
 def _wake_suites(tx: Tx, repo: StoredRepo, scope: str) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from stackland.core.repos.pulls import PullSummary
-from stackland.core.stacks.layers import ghstack_folder
+from stackland.core.stacks.kinds import kind_of
 from stackland.store.db import changes
 from stackland.store.db.database import Tx
 from stackland.store.schema.tables import pulls, reviews
@@ -51,7 +51,7 @@ def of_scope(tx: Tx, repo_id: int, scope: str, since: datetime, also: Collection
     recent = (pulls.c.open & (pulls.c.updated_at >= since)) | pulls.c.number.in_(also)
     rows = tx.run(pulls.select().where(pulls.c.repo_id == repo_id, theirs, recent).order_by(pulls.c.number))
     found = [_SUMMARY.validate_python(dict(row)) for row in rows.mappings()]
-    return [pull for pull in found if scope_of(pull) == scope]
+    return [pull for pull in found if kind_of(pull).scope == scope]
 
 
 def current(tx: Tx, repo_id: int, since: datetime) -> list[PullSummary]:
@@ -60,10 +60,10 @@ def current(tx: Tx, repo_id: int, since: datetime) -> list[PullSummary]:
     return [_SUMMARY.validate_python(dict(row)) for row in tx.run(query).mappings()]
 
 
-def scope_of(pull: PullSummary) -> str:
-    """An author's ghstack pull requests get their suites together, since they cover each other."""
-    folder = ghstack_folder(pull.head_branch, pull.from_fork)
-    return folder.rpartition("/")[0] if folder else str(pull.number)
+def with_branch(tx: Tx, repo_id: int, branch: str) -> list[int]:
+    """The open ones whose head is that branch."""
+    query = sa.select(pulls.c.number).where(pulls.c.repo_id == repo_id, pulls.c.open, ~pulls.c.from_fork)
+    return list(tx.run(query.where(pulls.c.head_branch == branch)).scalars())
 
 
 def with_head(tx: Tx, repo_id: int, sha: str) -> list[int]:

@@ -274,6 +274,16 @@ evidence = sa.Table(
     required("read_at", Moment),
 )
 
+stack_edges = sa.Table(
+    "stack_edges",
+    metadata,
+    reference("repo_id", "repositories", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    required("below", Json),
+    sa.Column("parent", sa.Integer),  # the last of those below
+    sa.Index(None, "repo_id", "parent", "number"),
+)
+
 summaries = sa.Table(
     "summaries",
     metadata,
@@ -282,13 +292,10 @@ summaries = sa.Table(
     required("head", Text),
     required("head_seen_at", Moment),
     sa.Column("merge_base", Text),
-    sa.Column("below", Json),
-    sa.Column("parent", sa.Integer),
     required("health", Text),
     sa.Column("shown", Json),
     required("refreshes", sa.Integer),
     sa.Column("watched", sa.BigInteger),
-    sa.Index(None, "repo_id", "parent", "number"),
     sa.Index(None, "repo_id", "merge_base", "health"),
 )
 

@@ -11,7 +11,7 @@ from stackland.core.repos.pulls import PullSummary
 from stackland.core.suites.runs import SuiteRun
 from stackland.store.db.database import Tx
 from stackland.store.schema.suite_tables import suite_runs, suite_work
-from stackland.store.schema.tables import pulls, requests, summaries
+from stackland.store.schema.tables import pulls, requests
 
 _PULLS, _REQUESTS = TypeAdapter(list[PullSummary]), TypeAdapter(list[Request])
 _RUNS = TypeAdapter(list[SuiteRun])
@@ -48,20 +48,6 @@ def repos_with_pull(tx: Tx, repo_ids: Collection[int], number: int) -> dict[int,
     """The title that it has in each."""
     query = sa.select(pulls.c.repo_id, pulls.c.title).where(pulls.c.number == number)
     return {row.repo_id: row.title for row in tx.run(query.where(pulls.c.repo_id.in_(repo_ids)))}
-
-
-def stacked_on(tx: Tx, repo_id: int, number: int) -> list[int]:
-    """As `summaries.above`, in one query."""
-    same = (pulls.c.repo_id == summaries.c.repo_id) & (pulls.c.number == summaries.c.number)
-    children = sa.select(summaries.c.number, summaries.c.parent).join(pulls, same)
-    children = children.where(summaries.c.repo_id == repo_id, pulls.c.open)
-    tree = children.where(summaries.c.parent == number).cte(recursive=True)
-    tree = tree.union(children.join(tree, summaries.c.parent == tree.c.number))
-    newest = {row.parent: row.number for row in tx.run(tree.select().order_by(tree.c.number))}
-    found = [number]
-    while (upper := newest.get(found[-1])) and upper not in found:
-        found.append(upper)
-    return found[1:]
 
 
 def requests_page(tx: Tx, repo_id: int, state: RequestState | None, offset: int, limit: int) -> list[Request]:

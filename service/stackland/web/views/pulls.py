@@ -12,16 +12,15 @@ from stackland.core.merge.requests import ACTIVE, Request, RequestState
 from stackland.core.queue.records import QueueCandidate
 from stackland.core.repos.freezes import Sev
 from stackland.core.repos.pulls import PullSummary, ReviewState
-from stackland.core.stacks.layers import ghstack_folder
+from stackland.core.stacks.kinds import kind_of
 from stackland.core.status.headline import Facts, Headline, Member, headline, still_stands
 from stackland.core.status.rollup import Brief, Status
 from stackland.core.suites.findings import worst_first
 from stackland.core.suites.runs import RunState, SuiteRun
 from stackland.core.triage.verdicts import Category, Verdicts
-from stackland.store import summaries
 from stackland.store.db import changes
 from stackland.store.merge import requests
-from stackland.store.repos import pulls, timeline
+from stackland.store.repos import edges, pulls, timeline
 from stackland.store.repos.timeline import Event
 from stackland.store.status import listings, queue_listings
 from stackland.store.suites import results
@@ -116,8 +115,7 @@ def pull_view(scope: Scope, number: int) -> PullView:
     held_by = rejection[0] if rejection else place.candidate if place else None
     candidate, failed = _candidate(scope, held_by, queues.of(held_by.branch)) if held_by else (None, [])
     lands_on = repo.trunk_for(pull.base_branch)
-    # A ghstack pull request's base is not where it goes.
-    trunk = lands_on if ghstack_folder(pull.head_branch, pull.from_fork) else pull.base_branch or lands_on
+    trunk = kind_of(pull).target(pull.base_branch) or lands_on
     facts = Facts(
         pull.author,
         trunk,
@@ -160,15 +158,15 @@ def timeline_page(scope: Scope, number: int, paging: Paging) -> Paged[Event]:
 
 
 def _stack(scope: Scope, pull: PullSummary, history: Sequence[Request]) -> list[PullSummary]:
-    """The summary knows the stack as it is now. Without one, or after the landing, a request knows best."""
+    """The edges show the stack as it is now. Without them, or after the landing, a request knows best."""
     tx, repo_id, number = scope.tx, scope.repo.id, pull.number
-    stored = summaries.get(tx, repo_id, [number]).get(number)
+    stored = edges.below(tx, repo_id, number)
     asked = list(history[0].pulls) if history and number in history[0].pulls else [number]
     below, above = asked[: asked.index(number)], asked[asked.index(number) + 1 :]
-    if pull.open and stored and stored.below is not None and not (history and history[0].state in ACTIVE):
-        below, above = list(stored.below), []
+    if pull.open and stored is not None and not (history and history[0].state in ACTIVE):
+        below, above = list(stored), []
     top = above[-1] if above else number
-    numbers = list(dict.fromkeys([*below, number, *above, *listings.stacked_on(tx, repo_id, top)]))
+    numbers = list(dict.fromkeys([*below, number, *above, *edges.above(tx, repo_id, top)]))
     known = pulls.summaries(tx, repo_id, numbers)
     return [known[n] for n in numbers if n in known]
 
