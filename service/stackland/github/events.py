@@ -23,7 +23,7 @@ from stackland.core.repos.pulls import (
     is_being_submitted,
 )
 from stackland.core.suites.runs import CHECK_PREFIX
-from stackland.core.triage.names import read_mark
+from stackland.core.triage.names import read_ci_issue
 
 Payload = dict[str, Any]
 
@@ -41,7 +41,7 @@ class Event:
     new_head: bool = False
     pushed_branch: str | None = None
     check: CheckResult | None = None
-    marks_changed: bool = False
+    ci_issue_changed: bool = False
     freezes: bool = False  # the issue is open, and blocks merging
     gone_issue: int | None = None
     rerun: tuple[str, str | None] | None = None  # a commit, and one of our suites or all
@@ -150,7 +150,7 @@ def parse_event(name: str, payload: Payload) -> Event:
             return Event(
                 repo,
                 freezes=bool(sev and sev.blocking and payload["issue"].get("state") == "open"),
-                marks_changed=any(read_mark(0, title, "") for title in titles) or bool(sev),
+                ci_issue_changed=any(read_ci_issue(0, title, "") for title in titles) or bool(sev),
                 gone_issue=gone,
                 relabel=payload["issue"]["number"] if action == "labeled" else None,
             )

@@ -1,6 +1,6 @@
 import pytest
 
-from stackland.core.triage.names import family, read_mark
+from stackland.core.triage.names import family, read_ci_issue
 
 
 @pytest.mark.parametrize(
@@ -48,15 +48,15 @@ def test_other_jobs_stay_apart(one, other):
     ],
 )
 def test_an_issue_disables_only_the_test_that_it_names(subject, test, disabled):
-    assert read_mark(1, f"DISABLED {subject}", "").disables(test, "linux / test") is disabled
+    assert read_ci_issue(1, f"DISABLED {subject}", "").disables(test, "linux / test") is disabled
 
 
 def test_an_issue_holds_only_on_its_platforms():
-    mark = read_mark(1, "DISABLED Ops.test_a", "Platforms: rocm, Win\r\n\r\nIt hangs.")
+    issue = read_ci_issue(1, "DISABLED Ops.test_a", "Platforms: rocm, Win\r\n\r\nIt hangs.")
 
-    assert [mark.disables("Ops.test_a", job) for job in ("linux-rocm", "win-vs2022", "mac")] == [
+    assert [issue.disables("Ops.test_a", job) for job in ("linux-rocm", "win-vs2022", "mac")] == [
         True,
         True,
         False,
     ]
-    assert read_mark(1, "Why is this DISABLED here?", "") is None
+    assert read_ci_issue(1, "Why is this DISABLED here?", "") is None

@@ -6,7 +6,7 @@ from stackland.core.checks.reports import Check
 from stackland.core.checks.workflow_jobs import declared_workflows
 from stackland.core.repos.history import TrunkCommit
 from stackland.core.triage.evidence import Trunk, TrunkRun
-from stackland.core.triage.names import Mark
+from stackland.core.triage.names import CiIssue
 from stackland.core.triage.optional import optional
 from stackland.core.triage.verdicts import Context
 
@@ -15,10 +15,12 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 def verdict_of(job, cover, jobs=None, workflow="nightly", runs=()):
     """`cover` is a pattern of `unstable_jobs`, or an issue's title."""
-    marks = [Mark(1, "UNSTABLE", cover.removeprefix("UNSTABLE "))] if cover.startswith("UNSTABLE") else []
+    ci_issues = (
+        [CiIssue(1, "UNSTABLE", cover.removeprefix("UNSTABLE "))] if cover.startswith("UNSTABLE") else []
+    )
     files = declared_workflows({"n.yml": f"jobs: {jobs}".encode()} if jobs else {})
     check = Check(job, None, workflow, workflow_run_id=1)
-    context = Context(Trunk(None, NOW), marks, [] if marks else [cover], dict(runs))
+    context = Context(Trunk(None, NOW), ci_issues, [] if ci_issues else [cover], dict(runs))
     return optional(check, [job for file in files for job in file.jobs], context)
 
 

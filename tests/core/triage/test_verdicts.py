@@ -8,7 +8,7 @@ import pytest
 from stackland.core.checks.reports import CheckSuite, Reports, Run, WorkflowRun
 from stackland.core.logs import read_log
 from stackland.core.triage.evidence import Evidence, Trunk
-from stackland.core.triage.names import read_mark, variant
+from stackland.core.triage.names import read_ci_issue, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import shards_of
 from stackland.core.triage.verdicts import Category, Context, Verdict, Verdicts, judge
@@ -48,7 +48,7 @@ def context_for(job, trunk=(), *, base=-1, days_ago=0, issues=(), unstable_jobs=
     position = None if base is None else base % max(len(trunk), 1)
     return Context(
         Trunk(position, recent_since=at(days=-7), **history),
-        [read_mark(n, *issue.partition("\n")[::2]) for n, issue in enumerate(issues, 9)],
+        [read_ci_issue(n, *issue.partition("\n")[::2]) for n, issue in enumerate(issues, 9)],
         unstable_jobs,
         {variant(job.name): runs},
         {number: {job.name: evidence_in(log).failures} for number, log in (below or {}).items()},

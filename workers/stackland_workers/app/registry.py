@@ -17,8 +17,8 @@ from stackland_workers.suites.choosing import choose_suites
 from stackland_workers.suites.dispatching import dispatch_shards
 from stackland_workers.suites.durations import learn_durations
 from stackland_workers.summary.job import summarise
-from stackland_workers.sync.backfill import take_in
-from stackland_workers.sync.ci_issues import follow_marks
+from stackland_workers.sync.backfill import backfill
+from stackland_workers.sync.ci_issues import follow_ci_issues
 from stackland_workers.sync.config_check import check_config
 from stackland_workers.sync.ingest import ingest
 from stackland_workers.sync.installations import sync_installations
@@ -64,8 +64,8 @@ JOBS = {
     JobKind.TAGS: JobSpec(sync_tags, SUMMARIES, uses_mirror=True, about_a_pull=True),
     JobKind.INSTALLATIONS: JobSpec(sync_installations, SLOW, periodic=Periodic(per_repo=False)),
     JobKind.RESYNC: JobSpec(resync, SLOW, periodic=Periodic(per_repo=True)),
-    JobKind.CI_ISSUES: JobSpec(follow_marks, SLOW, periodic=Periodic(per_repo=True)),
-    JobKind.BACKFILL: JobSpec(take_in, SLOW, uses_mirror=True, periodic=Periodic(per_repo=True)),
+    JobKind.CI_ISSUES: JobSpec(follow_ci_issues, SLOW, periodic=Periodic(per_repo=True)),
+    JobKind.BACKFILL: JobSpec(backfill, SLOW, uses_mirror=True, periodic=Periodic(per_repo=True)),
     JobKind.TRUNK: JobSpec(follow_trunk, SLOW, uses_mirror=True),
     JobKind.CONFIG_CHECK: JobSpec(check_config, SLOW, uses_mirror=True),
     JobKind.VIABLE: JobSpec(follow_green, SLOW, uses_mirror=True),

@@ -32,8 +32,8 @@ class TrunkShards:
         if len(self._kept) > _MOST_KEPT:
             self._kept = {}
         kept, newest = (self._kept, checks.newest(tx, repo_id, [commit.sha for commit in commits], job.job))
-        kin = job.app_id, job.workflow, variant(job.name), bool(job.run_id)
-        keys = {commit: (kin, commit, newest[commit.sha]) for commit in commits if commit.sha in newest}
+        same_job = job.app_id, job.workflow, variant(job.name), bool(job.run_id)
+        keys = {commit: (same_job, commit, newest[commit.sha]) for commit in commits if commit.sha in newest}
         if unknown := [commit for commit, key in keys.items() if key not in kept]:
             logs = checks.logs(tx, repo_id, [commit.sha for commit in unknown], [job.job])
             for commit in unknown:

@@ -30,7 +30,7 @@ class SuiteNeeds:
     def start(self, tx: RepoTx, workspace: Workspace, request_id: int, layers: Sequence[Layer]) -> None:
         """Only for a request that waits: one that is refused or forced spends no GPU time."""
         repo = tx.repo
-        lifecycle = Lifecycle(tx, repo, tx.settings)
+        lifecycle = Lifecycle(tx)
         made = [lifecycle.ensure(target, suite) for target, suite in self.missing]
         if any(run.state is RunState.HELD for run in (*made, *self.seen)):
             for layer in layers:

@@ -156,7 +156,7 @@ class _Watch:
         tree, base = workspace.mirror.commit(candidate.sha).tree, candidate.stands_on
         target = Target(candidate.sha, tree, None, base, from_fork=needs.from_fork, candidate=candidate.id)
         with self._db.write() as tx:
-            lifecycle = Lifecycle(tx, self._repo, tx.settings)
+            lifecycle = Lifecycle(tx)
             for suite in suites if self._if_running(tx) else ():
                 if blames_an_old_trunk(tx, lifecycle.ensure(target, suite), candidate):
                     lifecycle.ensure(target, suite, asked=True)

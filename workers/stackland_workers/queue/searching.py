@@ -44,7 +44,7 @@ def search(db: RepoDatabase, git: RepoGit, candidate: QueueCandidate, bot: BotCo
         if stored is None or stored.is_spent:
             return tx.now
         ends = (stored.decided_at or tx.now) + timedelta(minutes=bot.queue.timeout_minutes)
-        lifecycle = Lifecycle(tx, tx.repo, tx.settings)
+        lifecycle = Lifecycle(tx)
         found = _go_on(lifecycle, stored, trees) if tx.now < ends else stored
         if found is None:
             return ends
@@ -98,12 +98,12 @@ def _failed_run(tx: Tx, runs: Sequence[SuiteRun]) -> SuiteRun | None:
 def _failed_tests(tx: Tx, run: SuiteRun) -> tuple[str, ...]:
     if not run.failed_at:
         return ()
-    return tests_to_search(run, results.proofs(tx, run.id), evidence.open_marks(tx, run.repo_id))
+    return tests_to_search(run, results.proofs(tx, run.id), evidence.ci_issues(tx, run.repo_id))
 
 
 def _failure(lifecycle: Lifecycle, run: SuiteRun) -> Blocker:
     proofs = results.proofs(lifecycle.tx, run.id)
-    why = verdict_of(replace(run, note=""), proofs, evidence.open_marks(lifecycle.tx, run.repo_id)).why
+    why = verdict_of(replace(run, note=""), proofs, evidence.ci_issues(lifecycle.tx, run.repo_id)).why
     suite = link(code(check_name(run.suite.name)), lifecycle.page(run))
     reason = f"{suite} fails with it, and not just before it. {why}"
     return with_error(Blocker(Gate.CHECK, None, reason, effect=Effect.FAILING), evidence_of(proofs).reading)

@@ -53,7 +53,7 @@ def sweep(workspace: Workspace, candidate: QueueCandidate) -> datetime | None:
 
 
 def cancel_suites(tx: RepoTx, candidate: QueueCandidate) -> None:
-    lifecycle = Lifecycle(tx, tx.repo, tx.settings)
+    lifecycle = Lifecycle(tx)
     for run in suite_runs.of_candidates(tx, [candidate.id]):
         if run.state in LIVE:
             lifecycle.cancel(run, "The merge queue has no more use for it.")

@@ -53,7 +53,7 @@ def choose_suites(job: JobContext) -> datetime | None:
         with job.read() as tx:
             asks = suite_runs.asks(tx, repo.id)
             busy = {run.pull for run in suite_runs.live(tx, repo.id) if run.pull}
-            since = max(filter(None, (tx.now - _RECENT, repo.commands_since)))  # nor one that was taken in
+            since = max(filter(None, (tx.now - _RECENT, repo.commands_since)))  # nor one that was backfilled
             seen = pulls.of_scope(tx, repo.id, scope, since, [*asks, *busy])
         # A broken config may have lost a part of a suite, and blocks every merge anyway.
         suites = () if config.problems else config.bot.suites
@@ -118,7 +118,7 @@ class _Choice:
     def __init__(self, tx: RepoTx, suites: Sequence[Suite], found: Sequence[_Found], forks: Forks) -> None:
         repo = tx.repo
         self._tx, self._repo_id, self._suites, self._forks = tx, repo.id, suites, forks
-        self._life, self._notifier = Lifecycle(tx, repo, tx.settings), tx.notifier
+        self._lifecycle, self._notifier = Lifecycle(tx), tx.notifier
         self._found = {item.pull.number: item for item in found}
         self._live = suite_runs.live(tx, repo.id)
         asked = requests.active(tx, repo.id, list(self._found))
@@ -138,7 +138,7 @@ class _Choice:
         why = NO_SUCH_SUITE if pull.open else f"#{pull.number} was closed."
         for run in self._live:
             if run.pull == pull.number:
-                self._life.cancel(run, why)
+                self._lifecycle.cancel(run, why)
 
     def apply(self) -> None:
         members = list(self._members.values())
@@ -152,9 +152,9 @@ class _Choice:
                 place, run = places[suite.name], runs.get(suite.name)
                 # A change to the suite's config runs it again at the next merge, not on every pull request.
                 if place == number and not (run and run.stands):
-                    self._life.ensure(item.target, suite)
+                    self._lifecycle.ensure(item.target, suite)
                 elif place is not None and place != number:
-                    self._life.cover(item.target, suite, place)
+                    self._lifecycle.cover(item.target, suite, place)
 
     def _review(self, run: SuiteRun, target: Target, places: Mapping[str, int | None]) -> None:
         tx, pushed = self._tx, run.sha != target.sha
@@ -168,11 +168,11 @@ class _Choice:
             accepted=suite_runs.is_accepted(tx, run.repo_id, run.sha),
         ):
             case CancelRun(reason):
-                self._life.cancel(run, reason)
+                self._lifecycle.cancel(run, reason)
             case Step.MOVE:
-                self._life.move(run, target.sha)
+                self._lifecycle.move(run, target.sha)
             case Step.RELEASE:
-                self._life.release(run)
+                self._lifecycle.release(run)
 
     def answer(self, pull: PullSummary, asks: Mapping[int, Ask]) -> None:
         for ask_id, ask in asks.items():
@@ -196,5 +196,5 @@ class _Choice:
                 "Look at it, and comment again."
             )
         suites = asked_for(ask.suite, self._suites, self._members[pull.number], list(self._members.values()))
-        runs = [self._life.ensure(item.target, suite, asked=True) for suite in suites]
+        runs = [self._lifecycle.ensure(item.target, suite, asked=True) for suite in suites]
         return text.answer(ask.author, runs, [suite.name for suite in self._suites])

@@ -23,6 +23,7 @@ from stackland.store.repos import repos
 from stackland.store.suites import results, runners, shards, suite_runs, suite_work
 from stackland.store.suites.shards import Shard
 from stackland_workers.jobs.context import JobContext
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.shard_reports import lose
 
@@ -126,7 +127,7 @@ class _Round:
         tx = self._tx
         repo = repos.get(tx, run.repo_id)
         assert repo is not None
-        lifecycle = Lifecycle(tx, repo, self._settings)
+        lifecycle = Lifecycle(RepoTx.of(tx, repo, self._settings))
         if not repo.active:
             lifecycle.cancel(run, "The App was removed from the repository.")
             return

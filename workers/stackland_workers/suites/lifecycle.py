@@ -14,29 +14,24 @@ from stackland.core.suites.selection import config_digest, matches
 from stackland.core.suites.text import Links, check_run, held_note
 from stackland.core.text.markdown import code
 from stackland.core.triage.verdicts import Category
-from stackland.settings import Settings
 from stackland.store import outbox
-from stackland.store.db.database import Tx
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
-from stackland.store.repos.repos import StoredRepo
 from stackland.store.suites import results, runner_tokens, runners, shards, suite_runs, suite_work
 from stackland.store.suites.results import Result
 from stackland.store.suites.shards import ShardState
 from stackland.store.suites.suite_work import Work
 from stackland.store.triage import evidence
-from stackland_workers.outbox.notify import Notifier
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.suites.baseline import stopped_tests
 
 log = logging.getLogger(__name__)
 
 
 class Lifecycle:
-    def __init__(self, tx: Tx, repo: StoredRepo, settings: Settings) -> None:
+    def __init__(self, tx: RepoTx) -> None:
         self.tx = tx
-        self.repo = repo
-        self._settings = settings
-        self._public_url = settings.public_url
+        self.repo = tx.repo
 
     def ensure(self, target: Target, suite: Suite, *, asked: bool = False) -> SuiteRun:
         """The commit's run under this config, made now if it has none. Asking repeats one that failed."""
@@ -46,7 +41,7 @@ class Lifecycle:
             return suite_runs.update(tx, run, asked=True) if asked else run
         if run and run.state in LIVE:
             self.cancel(run, "A new run has replaced it.")
-        note = held_note(Notifier(tx, self.repo, self._settings).replies(0).command("test"))
+        note = held_note(tx.notifier.replies(0).command("test"))
         run = suite_runs.create(tx, self.repo.id, target, suite, RunState.HELD, asked=asked, note=note)
         # A candidate holds only changes that a writer has approved.
         if (
@@ -139,7 +134,7 @@ class Lifecycle:
         return changed
 
     def page(self, run: SuiteRun) -> str | None:
-        return page_of(run, self._public_url and f"{self._public_url}/{self.repo.name}")
+        return page_of(run, self.tx.site)
 
     def _redo_open_sessions(self, run: SuiteRun) -> bool:
         """A crash or a lost runner kept their teardown from running, and it might have failed."""
@@ -160,15 +155,15 @@ class Lifecycle:
     def _fails_anyway(self, run: SuiteRun) -> bool:
         if not run.failed_at:
             return False
-        marks = evidence.open_marks(self.tx, run.repo_id)
-        rulings = (ruling_of(proof, run, marks) for proof in results.proofs(self.tx, run.id))
+        ci_issues = evidence.ci_issues(self.tx, run.repo_id)
+        rulings = (ruling_of(proof, run, ci_issues) for proof in results.proofs(self.tx, run.id))
         return any(ruling and ruling.category is Category.NEW for ruling in rulings)
 
     def _announce(self, run: SuiteRun) -> None:
         tx, ended = self.tx, run.state not in LIVE
         links = Links(self.page(run))
-        if self._public_url:
-            api = f"{self._public_url}/api/v1/repos/{self.repo.name}"
+        if public_url := tx.settings.public_url:
+            api = f"{public_url}/api/v1/repos/{self.repo.name}"
             logs = [f"{api}/shards/{shard.id}/log.txt" for shard in shards.of_runs(tx, [run.id])]
             links = Links(links.page, f"{api}/runs/{run.id}/junit.xml", logs)
         counts = results.counts(tx, run.id) if ended else {}

@@ -19,6 +19,7 @@ from stackland.store.jobs.wakeups import emit
 from stackland.store.repos import repos
 from stackland.store.suites import shards, suite_runs
 from stackland.store.suites.shards import Shard, ShardState
+from stackland_workers.repos.transaction import RepoTx
 from stackland_workers.suites.lifecycle import Lifecycle
 from stackland_workers.suites.pieces import Pieces, piece_of
 from stackland_workers.suites.redoing import has_a_broken_gpu, redo_after_broken_gpu
@@ -137,4 +138,4 @@ def run_of(tx: Tx, settings: Settings, shard: Shard) -> tuple[SuiteRun, Lifecycl
     assert run is not None
     repo = repos.get(tx, run.repo_id)
     assert repo is not None
-    return run, Lifecycle(tx, repo, settings)
+    return run, Lifecycle(RepoTx.of(tx, repo, settings))

@@ -24,7 +24,7 @@ def run_suites_on_trunk(db: RepoDatabase, mirror: Mirror, tip: str) -> None:
         return
     target = Target(tip, mirror.commit(tip).tree)
     with db.write() as tx:
-        lifecycle, names = Lifecycle(tx, repo, tx.settings), {suite.name for suite in due}
+        lifecycle, names = Lifecycle(tx), {suite.name for suite in due}
         for run in suite_runs.live(tx, repo.id):
             # One that has started goes on, or a busy trunk would never get a result.
             if run.on_trunk and run.suite.name in names and run.state is RunState.WAITING:

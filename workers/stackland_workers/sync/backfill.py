@@ -1,4 +1,4 @@
-"""Takes in the pull requests that were open before the App was installed, a page at a time.
+"""Backfills the pull requests that were open before the App was installed, a page at a time.
 
 It only learns of them. Nothing is said, labelled or run until one of them stirs.
 """
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _PAUSE = timedelta(minutes=10)
 
 
-def take_in(job: JobContext) -> datetime | None:
+def backfill(job: JobContext) -> datetime | None:
     """From the last page to the first, so that one which closes meanwhile moves no other out of reach."""
     repo = job.repo()
     if repo is None or repo.commands_since is None or repo.pages_to_take_in == 0:
@@ -49,7 +49,7 @@ def take_in(job: JobContext) -> datetime | None:
         repos.update(tx, repo.id, pages_to_take_in=page - 1)
     if page > 1:
         return job.now()
-    log.info("%s: its open pull requests have been taken in", repo.name)
+    log.info("%s: its open pull requests have been backfilled", repo.name)
     return None
 
 

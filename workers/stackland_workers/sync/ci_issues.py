@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from stackland.core.commands.permissions import found_commands
 from stackland.core.repos.freezes import Sev, read_sev
-from stackland.core.triage.names import Mark, read_mark
+from stackland.core.triage.names import CiIssue, read_ci_issue
 from stackland.github.issues import Issue
 from stackland.github.repository import RepoClient
 from stackland.store import summaries
@@ -28,12 +28,12 @@ _LIVELY_FOR = timedelta(days=7)
 _OVERLAP = timedelta(minutes=2)  # GitHub's lists lag, and its clock is not ours
 
 
-def follow_marks(job: JobContext) -> datetime | None:
+def follow_ci_issues(job: JobContext) -> datetime | None:
     repo, began = job.repo(), job.now()
     if repo is None:
         return None
     github = job.client(repo)
-    marks: dict[int, Mark | None] = {}
+    found: dict[int, CiIssue | None] = {}
     sevs: dict[int, Sev | None] = {}
     authors = {}
     # A deleted or transferred issue is only ever missing from the whole list, so that is read once a day.
@@ -44,22 +44,22 @@ def follow_marks(job: JobContext) -> datetime | None:
     )
     if since is None:
         with job.read() as tx:
-            marks = dict.fromkeys(mark.issue for mark in evidence.open_marks(tx, repo.id))
+            found = dict.fromkeys(issue.number for issue in evidence.ci_issues(tx, repo.id))
             sevs = dict.fromkeys(sev.issue for sev in freezes.open_sevs(tx, repo.id))
     changed = list(github.issues.updated(repo.marks_cursor)) if repo.marks_cursor else []
     _find_commands(job, repo, github, changed)
     for issue in changed if since else github.issues.updated(None):
         sevs[issue.number] = read_sev(issue.number, issue.title, issue.labels) if issue.open else None
-        marks[issue.number] = read_mark(issue.number, issue.title, issue.body) if issue.open else None
-        if marks[issue.number]:
+        found[issue.number] = read_ci_issue(issue.number, issue.title, issue.body) if issue.open else None
+        if found[issue.number]:
             authors[issue.number] = issue.author
     writers = github.writers(set(authors.values()))
-    marks |= {number: None for number, author in authors.items() if author not in writers}
-    if any(sevs.values()) or any(marks.values()):
+    found |= {number: None for number, author in authors.items() if author not in writers}
+    if any(sevs.values()) or any(found.values()):
         github.visibility.check()
     with job.write() as tx:
         repos.update(tx, repo.id, marks_cursor=began - _OVERLAP)
-        if evidence.set_marks(tx, repo.id, marks):
+        if evidence.set_ci_issues(tx, repo.id, found):
             emit(tx, events.SummariesOutdated(repo.id, summaries.with_failures(tx, repo.id)))
         note_sevs(tx, repo.id, sevs)
     return job.now() + _EVERY

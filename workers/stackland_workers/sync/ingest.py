@@ -116,11 +116,11 @@ def _apply(tx: Tx, event: Event) -> None:
         emit(tx, events.TrunkMoved(repo.id))
     if event.approval:
         pulls.remember_approval(tx, repo.id, *event.approval)
-    if event.gone_issue and evidence.set_marks(tx, repo.id, {event.gone_issue: None}):
+    if event.gone_issue and evidence.set_ci_issues(tx, repo.id, {event.gone_issue: None}):
         emit(tx, events.SummariesOutdated(repo.id, summaries.with_failures(tx, repo.id)))
     if event.gone_issue:
         note_sevs(tx, repo.id, {event.gone_issue: None})
-    if event.marks_changed:
+    if event.ci_issue_changed:
         emit(tx, events.CiIssueChanged(repo.id))
 
 

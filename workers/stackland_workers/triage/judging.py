@@ -16,7 +16,7 @@ from stackland.core.repos.history import TrunkCommit
 from stackland.core.suites.findings import evidence_of, verdict_of
 from stackland.core.summary.model import Finding
 from stackland.core.triage.evidence import Evidence, Trunk
-from stackland.core.triage.names import Mark, family, variant
+from stackland.core.triage.names import CiIssue, family, variant
 from stackland.core.triage.optional import optional
 from stackland.core.triage.trunk_runs import Shards, has_failed
 from stackland.core.triage.verdicts import Category, Context, is_named_unstable, judge, unstable
@@ -88,7 +88,9 @@ class Judging:
         if all(check.state is CheckState.PENDING and not is_named_unstable(check) for check in troubled):
             # The usual case, which needs nothing of the trunk.
             with self.db.read() as tx:
-                context = Context(Trunk(None, tx.now - RECENT), self._marks(tx), self.config.unstable_jobs)
+                context = Context(
+                    Trunk(None, tx.now - RECENT), self._ci_issues(tx), self.config.unstable_jobs
+                )
             return self._judge(troubled, context)
         commits, context = self._context()
         for _ in range(_MOST_CORRECTIONS):
@@ -123,7 +125,7 @@ class Judging:
 
     def _judge(self, troubled: Sequence[Check], context: Context) -> tuple[Finding, ...]:
         found = [self._of_suite(c, context) for c in troubled if c.suite_run and c.state is CheckState.FAILED]
-        may_be_optional = bool(context.unstable_jobs or context.marks or context.runs)
+        may_be_optional = bool(context.unstable_jobs or context.ci_issues or context.runs)
         for check in troubled:
             verdict, own = None, Evidence()
             if may_be_optional and (check.state is CheckState.PENDING or not check.job):
@@ -159,10 +161,10 @@ class Judging:
                     differs |= stored.shards != before
         return differs
 
-    def _marks(self, tx: RepoTx) -> list[Mark]:
+    def _ci_issues(self, tx: RepoTx) -> list[CiIssue]:
         repo_id, stack = tx.repo.id, self.subject.pulls
         fixed = {issue for pull in pulls.summaries(tx, repo_id, stack).values() for issue in pull.fixes}
-        return [mark for mark in evidence.open_marks(tx, repo_id) if mark.issue not in fixed]
+        return [issue for issue in evidence.ci_issues(tx, repo_id) if issue.number not in fixed]
 
     def _of_suite(self, check: Check, context: Context) -> Finding:
         """Our own runs bring their proof with them."""
@@ -170,7 +172,7 @@ class Judging:
             run = suite_runs.get(tx, check.suite_run or 0)
             assert run is not None
             proofs = results.proofs(tx, run.id)
-        verdict = unstable(check, context) or verdict_of(run, proofs, context.marks)
+        verdict = unstable(check, context) or verdict_of(run, proofs, context.ci_issues)
         return Finding(check, verdict, evidence_of(proofs))
 
     def _evidence(self, check: Check) -> Evidence:
@@ -199,7 +201,9 @@ class Judging:
             )
             reverts = frozenset(c.position for c in commits if c.reverts_commits or c.reverts_pulls)
             return commits, Context(
-                Trunk(base, tx.now - RECENT, reverts, tuple(own)), self._marks(tx), self.config.unstable_jobs
+                Trunk(base, tx.now - RECENT, reverts, tuple(own)),
+                self._ci_issues(tx),
+                self.config.unstable_jobs,
             )
 
     def _compare(self, failed: Sequence[Check], commits: Sequence[TrunkCommit], context: Context) -> Context:

@@ -66,7 +66,7 @@ class _Search:
         self._bot, self._commits = bot, commits
         with workspace.db.read() as tx:
             self._context = Context(
-                Trunk(None, tx.now), evidence.open_marks(tx, tx.repo.id), bot.unstable_jobs
+                Trunk(None, tx.now), evidence.ci_issues(tx, tx.repo.id), bot.unstable_jobs
             )
 
     def newest_green(self) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stackland.core.suites.findings import ruling_of
 from stackland.core.suites.proof import PASSED, Proof
 from stackland.core.suites.runs import SuiteRun
-from stackland.core.triage.names import Mark
+from stackland.core.triage.names import CiIssue
 from stackland.core.triage.verdicts import Category
 
 
@@ -20,13 +20,13 @@ class Found:
     depth: int | None  # the part at this depth brings the failure; None if it cannot be had again
 
 
-def tests_to_search(run: SuiteRun, proofs: Sequence[Proof], marks: Sequence[Mark]) -> tuple[str, ...]:
+def tests_to_search(run: SuiteRun, proofs: Sequence[Proof], ci_issues: Sequence[CiIssue]) -> tuple[str, ...]:
     """Those that fail every time. One that depends on its file's earlier tests stands for the whole file."""
     lasting = [
         proof
         for proof in proofs
         if proof.file and proof.head and PASSED not in proof.head
-        if (ruling := ruling_of(proof, run, marks)) and ruling.category is Category.NEW
+        if (ruling := ruling_of(proof, run, ci_issues)) and ruling.category is Category.NEW
     ]
     return tuple(sorted({proof.file if proof.in_order else proof.result.test for proof in lasting}))
 

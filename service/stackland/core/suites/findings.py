@@ -9,7 +9,7 @@ from stackland.core.suites.proof import PASSED, Proof, Ruling, failure_of
 from stackland.core.suites.runs import SuiteRun, check_name
 from stackland.core.text.markdown import code
 from stackland.core.triage.evidence import Evidence
-from stackland.core.triage.names import Mark
+from stackland.core.triage.names import CiIssue
 from stackland.core.triage.verdicts import Category, Verdict
 
 _MOST_REASONS = 3
@@ -21,9 +21,9 @@ def evidence_of(proofs: Sequence[Proof]) -> Evidence:
     return Evidence(LogReading(None, "", tests, (), FailureKind.TEST, complete=True, truncated=False))
 
 
-def verdict_of(run: SuiteRun, proofs: Sequence[Proof], marks: Sequence[Mark]) -> Verdict:
+def verdict_of(run: SuiteRun, proofs: Sequence[Proof], ci_issues: Sequence[CiIssue]) -> Verdict:
     """A run is excused only if it got to its end, and every failure in it is."""
-    ruled = [(proof, ruling_of(proof, run, marks)) for proof in worst_first(proofs)]
+    ruled = [(proof, ruling_of(proof, run, ci_issues)) for proof in worst_first(proofs)]
     new = [(proof, ruling) for proof, ruling in ruled if ruling and ruling.category is Category.NEW]
     if new:
         proof, ruling = new[0]
@@ -75,8 +75,8 @@ def _named(proof: Proof, proofs: Sequence[Proof]) -> str:
     return f"{code(proof.result.test)}: " if len(proofs) > 1 else ""
 
 
-def ruling_of(proof: Proof, run: SuiteRun, marks: Sequence[Mark]) -> Ruling | None:
-    for mark in marks:
-        if not proof.is_collection and mark.disables(proof.result.test, check_name(run.suite.name)):
-            return Ruling(Category.FLAKY, f"#{mark.issue} disables it.")
+def ruling_of(proof: Proof, run: SuiteRun, ci_issues: Sequence[CiIssue]) -> Ruling | None:
+    for issue in ci_issues:
+        if not proof.is_collection and issue.disables(proof.result.test, check_name(run.suite.name)):
+            return Ruling(Category.FLAKY, f"#{issue.number} disables it.")
     return proof.ruling

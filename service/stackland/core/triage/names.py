@@ -8,7 +8,7 @@ _LISTED_SHARD = re.compile(r"(?:(?<=\()|, )(\d{1,3}), (\d{1,3})(?=[,)])([^()]{0,
 _WORDED_SHARD = re.compile(
     r"(?i)\bshard[ _=:#-]{0,2}\d{1,3}\b(?:(?:/| of )\d{1,3}\b)?|(?<![\w.])\d{1,3}(?:/| of )\d{1,3}\b"
 )
-_MARK = re.compile(r"\s*(DISABLED|UNSTABLE)\s+(\S.*)", re.S)
+_CI_ISSUE_TITLE = re.compile(r"\s*(DISABLED|UNSTABLE)\s+(\S.*)", re.S)
 _UNITTEST_NAME = re.compile(r"(\S+) \(([\w.]+)\)")
 _PLATFORMS = re.compile(r"(?im)^\s{0,8}platforms?:(.{0,500})")
 
@@ -28,10 +28,10 @@ def variant(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class CiIssue:
     """A writer's open issue that disables a test, or calls a job unstable."""
 
-    issue: int
+    number: int
     kind: str  # DISABLED or UNSTABLE
     subject: str
     platforms: tuple[str, ...] = ()  # none: all
@@ -43,16 +43,16 @@ class Mark:
         # A bare name could be any class's or file's test.
         return named == failed or (len(named) > 1 and failed[-len(named) :] == named)
 
-    def unsettles(self, job: str) -> bool:
+    def calls_unstable(self, job: str) -> bool:
         return self.kind == "UNSTABLE" and family(self.subject) == family(job)
 
 
-def read_mark(issue: int, title: str, body: str) -> Mark | None:
-    if not (found := _MARK.fullmatch(title)):
+def read_ci_issue(number: int, title: str, body: str) -> CiIssue | None:
+    if not (found := _CI_ISSUE_TITLE.fullmatch(title)):
         return None
     listed = _PLATFORMS.search(body)
     platforms = tuple(re.findall(r"[a-z0-9_]+", listed[1].lower())) if listed else ()
-    return Mark(issue, found[1], found[2].strip(), platforms)
+    return CiIssue(number, found[1], found[2].strip(), platforms)
 
 
 def _test_parts(name: str) -> list[str]:

@@ -12,7 +12,7 @@ from stackland.core.checks.workflow_jobs import UNKNOWN, DeclaredJob
 from stackland.core.logs import Failure, FailureKind
 from stackland.core.text.markdown import code, codes, listing
 from stackland.core.triage.evidence import Evidence, Trunk, TrunkRun
-from stackland.core.triage.names import Mark, family, variant
+from stackland.core.triage.names import CiIssue, family, variant
 
 _FRESH_FOR = timedelta(minutes=5)
 _WORTH_A_RERUN = (FailureKind.TIMEOUT, FailureKind.INFRASTRUCTURE)
@@ -62,7 +62,7 @@ class Verdicts:
 @dataclass(frozen=True, slots=True)
 class Context:
     trunk: Trunk
-    marks: Sequence[Mark] = ()  # without those that the stack claims to fix
+    ci_issues: Sequence[CiIssue] = ()  # without those that the stack claims to fix
     unstable_jobs: Sequence[str] = ()
     runs: Mapping[str, Sequence[TrunkRun]] = field(default_factory=dict)  # by variant, oldest first
     below: Mapping[int, Mapping[str, frozenset[Failure]]] = field(
@@ -75,8 +75,8 @@ def unstable(check: Check, context: Context) -> Verdict | None:
     if pattern := unstable_pattern(context.unstable_jobs, check.workflow, check.job or UNKNOWN):
         return Verdict(Category.UNSTABLE, f"The config marks {code(pattern)} as unstable.")
     names = [name for name in (check.name, check.workflow) if name]
-    if mark := next((mark for mark in context.marks if any(map(mark.unsettles, names))), None):
-        return Verdict(Category.UNSTABLE, f"#{mark.issue} marks it as unstable.")
+    if issue := next((issue for issue in context.ci_issues if any(map(issue.calls_unstable, names))), None):
+        return Verdict(Category.UNSTABLE, f"#{issue.number} marks it as unstable.")
     # A pull request can rename its own jobs, so the trunk has to run one of that very kind.
     runs = context.runs.get(variant(check.name), ()) if is_named_unstable(check) else ()
     # The oldest, since a commit with jobs still running would have to be read again and again.
@@ -145,9 +145,9 @@ def baseline(runs: Sequence[TrunkRun], trunk: Trunk) -> TrunkRun | None:
 
 
 def _flake(failure: Failure, check: Check, runs: Sequence[TrunkRun], context: Context) -> Verdict | None:
-    for mark in context.marks:
-        if failure.name and mark.disables(failure.name, check.name):
-            return Verdict(Category.FLAKY, f"#{mark.issue} disables {code(failure.name)}.")
+    for issue in context.ci_issues:
+        if failure.name and issue.disables(failure.name, check.name):
+            return Verdict(Category.FLAKY, f"#{issue.number} disables {code(failure.name)}.")
     trunk = context.trunk
     recent = [r for r in runs if r.commit.committed_at >= trunk.recent_since and not _is_own(r, trunk)]
     for run in recent:

@@ -61,9 +61,9 @@ def logs(
     tx: Tx, repo_id: int, shas: Collection[str], jobs: Collection[str] | None = None
 ) -> dict[str, list[CheckResult]]:
     """By commit, in the order of arrival. With `jobs`, only their shards and the workflows."""
-    kin = sa.true() if jobs is None else _column.family.in_({"", *map(family, jobs)})
+    same_family = sa.true() if jobs is None else _column.family.in_({"", *map(family, jobs)})
     found: dict[str, list[CheckResult]] = {}
-    for result in _select(tx, repo_id, _column.sha.in_(shas) & kin):
+    for result in _select(tx, repo_id, _column.sha.in_(shas) & same_family):
         found.setdefault(result.sha, []).append(result)
     return found
 

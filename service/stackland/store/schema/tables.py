@@ -316,7 +316,7 @@ verdicts = sa.Table(
     sa.Index(None, "repo_id", "judged_at"),
 )
 
-marks = sa.Table(
+ci_issues = sa.Table(
     "marks",
     metadata,
     reference("repo_id", "repositories", primary_key=True),

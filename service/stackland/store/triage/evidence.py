@@ -1,15 +1,16 @@
-"""What was read from each failed check's log or output, and the issues that mark tests and jobs."""
+"""What was read from each failed check's log or output, and the DISABLED and UNSTABLE issues."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import TypeAdapter
 
 from stackland.core.triage.evidence import Evidence
-from stackland.core.triage.names import Mark
+from stackland.core.triage.names import CiIssue
 from stackland.store.db.database import Tx
-from stackland.store.schema.tables import evidence, marks
+from stackland.store.schema.tables import ci_issues as issues
+from stackland.store.schema.tables import evidence
 
 _EVIDENCE = TypeAdapter(Evidence)
 
@@ -36,17 +37,18 @@ def put(tx: Tx, repo_id: int, key: str, stored: Stored) -> None:
     tx.run(insert.on_conflict_do_update(index_elements=evidence.primary_key, set_=values))
 
 
-def open_marks(tx: Tx, repo_id: int) -> list[Mark]:
-    rows = tx.run(marks.select().where(marks.c.repo_id == repo_id).order_by(marks.c.issue))
-    return [Mark(row.issue, row.kind, row.subject, tuple(row.platforms)) for row in rows]
+def ci_issues(tx: Tx, repo_id: int) -> list[CiIssue]:
+    rows = tx.run(issues.select().where(issues.c.repo_id == repo_id).order_by(issues.c.issue))
+    return [CiIssue(row.issue, row.kind, row.subject, tuple(row.platforms)) for row in rows]
 
 
-def set_marks(tx: Tx, repo_id: int, by_issue: Mapping[int, Mark | None]) -> bool:
-    """Whether anything changed."""
-    known = {mark.issue: mark for mark in open_marks(tx, repo_id)}
-    changed = {issue: mark for issue, mark in by_issue.items() if known.get(issue) != mark}
-    for issue, mark in changed.items():
-        tx.run(marks.delete().where(marks.c.repo_id == repo_id, marks.c.issue == issue))
-        if mark:
-            tx.run(marks.insert().values(repo_id=repo_id, **asdict(mark)))
+def set_ci_issues(tx: Tx, repo_id: int, by_number: Mapping[int, CiIssue | None]) -> bool:
+    """Whether anything changed. None stands for an issue that no longer counts."""
+    known = {issue.number: issue for issue in ci_issues(tx, repo_id)}
+    changed = {number: issue for number, issue in by_number.items() if known.get(number) != issue}
+    for number, issue in changed.items():
+        tx.run(issues.delete().where(issues.c.repo_id == repo_id, issues.c.issue == number))
+        if issue:
+            values = {"kind": issue.kind, "subject": issue.subject, "platforms": issue.platforms}
+            tx.run(issues.insert().values(repo_id=repo_id, issue=number, **values))
     return bool(changed)
