@@ -1,5 +1,6 @@
 """From the sandbox's pages to the status site and back, as someone who tries the demo."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.visitors import make_private
@@ -23,6 +24,7 @@ def comment(page, text):
     expect(page.get_by_label("Comment as")).to_be_empty()
 
 
+@pytest.mark.live
 def test_merge_typed_on_the_sandbox_reaches_landed_without_a_reload(world, page):
     pull = world.open_pull(A)
     status = open_both(world, page, pull)
@@ -41,6 +43,7 @@ def test_merge_typed_on_the_sandbox_reaches_landed_without_a_reload(world, page)
     assert set(links) == {world.sandbox.info["browse_url"]}, "any other would warn of its certificate"
 
 
+@pytest.mark.live
 def test_a_forced_merge_shows_its_reason(world, page):
     pull = world.ready_pull(A, green=False)
     pull.check(conclusion="failure")
