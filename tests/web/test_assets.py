@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 from fastapi import FastAPI
@@ -12,7 +13,8 @@ def test_an_editor_gets_the_config_schema():
     app.include_router(asset_routes())
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
 
-    response = asyncio.run(client.get("/stackland.schema.json"))
+    with ThreadPoolExecutor(1) as elsewhere:  # Playwright keeps an event loop running in this thread
+        response = elsewhere.submit(asyncio.run, client.get("/stackland.schema.json")).result()
 
     assert response.json() == json_schema()
     assert response.headers["Access-Control-Allow-Origin"] == "*"
