@@ -53,6 +53,7 @@ bench-queue: setup ## Simulate the merge queue beside four others, and time its 
 bench-scale: setup ## Measure a webhook burst, growth and a simulated day (ARGS go to bench/day.py)
 	$(BIN)/python bench/burst.py
 	$(BIN)/python bench/growth.py
+	$(BIN)/python bench/linearity.py
 	$(BIN)/python bench/day.py $(ARGS)
 
 torch: setup ## Add PyTorch, for the demo's torch suites and the tests that run them

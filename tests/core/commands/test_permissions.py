@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -16,7 +17,9 @@ from stackland.core.commands.model import (
     RunTests,
     Status,
 )
+from stackland.core.commands.parsing import parse_command
 from stackland.core.commands.permissions import permission_gate
+from stackland.core.commands.usage import COMMANDS
 from stackland.core.repos.pulls import GHOST, Medium, Post
 
 EVERYONE, AUTHOR_AND_WRITERS, WRITERS = {"writer", "author", "stranger"}, {"writer", "author"}, {"writer"}
@@ -50,6 +53,17 @@ def gate(command, login, pull_author="author"):
 )
 def test_who_may_give_a_command(command, allowed):
     assert {login for login in EVERYONE if gate(command, login) is None} == allowed
+
+
+@pytest.mark.parametrize(("usage", "effect", "who"), COMMANDS)
+def test_the_help_says_truly_who_may_give_a_command(usage, effect, who):
+    example = re.sub(r" \[.*?\]", "", usage).replace('"reason"', '"a good reason"').replace("LABEL…", "bug")
+    example = example.replace("CLASS", "nosignal" if usage.startswith("revert") else "critical")
+    command = parse_command(f"@bot {example}", ["bot"])
+    promised = {"Anyone": EVERYONE, "The": AUTHOR_AND_WRITERS, "Write": WRITERS}[re.match(r"\w+", who)[0]]
+
+    assert not isinstance(command, Mistake)
+    assert {login for login in EVERYONE if gate(command, login) is None} == promised
 
 
 def test_a_command_without_a_rule_is_not_let_through():

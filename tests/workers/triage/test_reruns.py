@@ -10,7 +10,7 @@ from tests.support.verdicts import (
     failing_pull,
     trunk_ran,
 )
-from tests.support.world import CONFIG
+from tests.support.world import CONFIG, NO_SUMMARIES
 
 
 def test_an_infrastructure_failure_is_run_again_within_a_budget(world):
@@ -80,6 +80,18 @@ def test_retry_runs_the_failed_jobs_again_and_the_request_lands(world):
     world.settle()
     assert world.files() == A
     assert "nothing to run again" in pull.ask("@bot retry")
+
+
+def test_retry_covers_the_stack_where_summaries_are_off(world):
+    world.push_to_main(NO_SUMMARIES)
+    lower, top = world.submit_stack(A, B, green=False)
+    run = world.ci(lower.head, {"test": ADD})
+    world.advance(seconds=5)
+
+    assert f"#{lower.number}: " in top.ask("@bot retry")
+    world.advance(seconds=5)
+
+    assert world.sandbox.attempt(run) == 2
 
 
 def test_merge_i_waives_exactly_what_fails_now_across_the_stack(world):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import assert_never
 
 from stackland import log_setup
 from stackland.core.blockers import Blocker, Gate
@@ -18,6 +19,7 @@ from stackland.core.commands.model import (
     Merge,
     Mistake,
     OperationCommand,
+    PullCommand,
     Rebase,
     Refresh,
     Retry,
@@ -115,31 +117,36 @@ class CommandHandler:
                 self.notifier.answer(post, "confused", replies.mistake(post.author, command))
             case AddLabels():
                 self._operation(post, command)
-            case _ if pull is None:
+            case _ if pull:
+                return self._on_pull(post, command, pull, told)
+            case _:
                 self.notifier.answer(post, "confused", replies.not_a_pull(post.author))
-            case _ if pull and (
-                blocker := permission_gate(command, post, pull.author, is_writer=post.author in self.writers)
-            ):
-                self._turn_away(post, command, blocker)
+        return Handled.ANSWERED
+
+    def _on_pull(self, post: Post, command: PullCommand, pull: Pull, told: Mapping[str, Reply]) -> Handled:
+        if blocker := permission_gate(command, post, pull.author, is_writer=post.author in self.writers):
+            self._turn_away(post, command, blocker)
+            return Handled.ANSWERED
+        match command:
             case Status():
-                known = requests.for_pull(self.tx, self.repo.id, post.number, _MOST_IN_STATUS)
-                shown = [request for request in known if request.state in ACTIVE] or known[:1]
-                self.notifier.answer(post, "+1", replies.status(post.number, list(map(self._in_full, shown))))
-            case Refresh() if pull:
+                self._status(post)
+            case Refresh():
                 summaries.ask_for_refresh(self.tx, self.repo.id, pull.number, pull.head)
                 self.notifier.react(post, "+1", Priority.CHATTER)
-            case Retry() if pull:
+            case Retry():
                 self._retry(post, pull)
-            case RunTests(suite) if pull:
+            case RunTests(suite):
                 self._test(post, pull, suite)
-            case Revert() if pull:
+            case Revert():
                 self._operation(post, command, self._branch_of(pull))
             case Rebase() | CherryPick():
                 self._operation(post, command)
-            case Merge() if pull:
+            case Merge():
                 return self._merge(post, pull, command, told)
-            case Cancel() if pull:
+            case Cancel():
                 return self._cancel(post, pull)
+            case _:
+                assert_never(command)
         return Handled.ANSWERED
 
     def skip(self, post: Post, command: Command, pull: Pull | None, ending: Ending) -> Handled:
@@ -179,6 +186,12 @@ class CommandHandler:
         for request in targets:
             requests.ask_to_stop(self.tx, self.repo.id, request, Stop(cancel.author))
         return targets
+
+    def _status(self, post: Post) -> None:
+        known = requests.for_pull(self.tx, self.repo.id, post.number, _MOST_IN_STATUS)
+        shown = [request for request in known if request.state in ACTIVE] or known[:1]
+        body = self.notifier.replies(post.number).status(post.number, list(map(self._in_full, shown)))
+        self.notifier.answer(post, "+1", body)
 
     def _in_full(self, request: Request) -> Request:
         if not (place := place_of(self.tx, self.repo.id, request)):

@@ -78,4 +78,5 @@ class Mistake:
 
 
 OperationCommand = Revert | CherryPick | Rebase | AddLabels
-Command = Merge | Cancel | Status | Help | Retry | Refresh | RunTests | OperationCommand | Mistake
+PullCommand = Merge | Cancel | Status | Retry | Refresh | RunTests | Revert | CherryPick | Rebase
+Command = PullCommand | Help | AddLabels | Mistake  # the last three work on an issue too

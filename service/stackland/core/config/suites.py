@@ -43,12 +43,14 @@ class Scheduling:
     shards: Annotated[int, count(1, 256), "The most shards that work on one run. Little work gets fewer."] = 1
     gpus: Annotated[int, count(0, 64), "How many GPUs each shard needs, on one runner."] = 0
     cpu_fallback: Annotated[
-        bool, flag, "With `true`, the suite runs without GPUs if no fit runner with that many is registered."
+        bool,
+        flag,
+        "With `true`, the suite runs without GPUs if no suitable runner with that many is registered.",
     ] = False
     timeout_minutes: Annotated[
         float, amount(MAX_MINUTES), "How long one shard may take, with its set-up."
     ] = 180
-    wait_minutes: Annotated[float, amount(MAX_MINUTES), "How long to wait for a fit runner."] = 120
+    wait_minutes: Annotated[float, amount(MAX_MINUTES), "How long to wait for a suitable runner."] = 120
     repeats: Annotated[int, count(1, 1000), "How often to repeat a test that failed and then passed."] = 20
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from stackland.core.blockers import Blocker, Effect, Gate
+from stackland.core.merge.gates.all_gates import all_blockers
 from stackland.core.merge.gates.labels import OTHER_CI_WITHIN
 from stackland.core.merge.gates.queue import queue_gate
-from stackland.core.merge.gates.stack import all_blockers
 from stackland.core.merge.requests import Pin, Request
 from stackland.core.merge.snapshot import Snapshot
 from stackland.core.stacks.layers import leads_to
