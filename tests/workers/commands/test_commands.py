@@ -129,11 +129,12 @@ def test_commands_act_in_githubs_order_whatever_the_webhooks_do(world, commands,
     pull = world.ready_pull(A)
     world.settle()
 
-    world.sandbox.webhooks.hold()
+    world.sandbox.webhooks.drop("issue_comment", times=2)
     for command in commands:
         pull.comment(f"@bot {command}")
-    world.sandbox.webhooks.release(reverse=True)
-    world.settle()
+    for hook in reversed(world.sandbox.webhooks.log[-2:]):
+        world.sandbox.webhooks.redeliver(hook)
+        world.settle()  # so that the bot acts on the later one before it hears of the earlier
 
     assert world.files() == (A if lands else {})
 

@@ -41,6 +41,8 @@ def test_a_commit_that_was_pushed_off_the_trunk_does_not_return_under_an_old_app
     pull = world.ready_pull(A)
     if closed:
         pull.edit(state="closed")
+    else:
+        world.settle()  # so that only in this case the bot has seen the commit on the trunk
     rewrite_main(world, clean)
     pull.edit(state="open")
 

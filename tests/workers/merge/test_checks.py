@@ -230,6 +230,19 @@ def test_commits_without_checks_are_refused_with_the_likely_filters(world):
     assert world.files() == {}
 
 
+def test_the_config_can_allow_no_checks(world):
+    workflow = "on:\n  pull_request:\n    paths: ['**.py']\njobs: {}\n"
+    world.push_to_main({CONFIG: "allow_no_checks: true\n", WORKFLOW: workflow})
+    docs, source = world.ready_pull({"notes.md": "n\n"}, green=False), world.ready_pull(A, green=False)
+
+    docs.merge()
+    source.merge()
+    assert world.files() == {"notes.md": "n\n"}
+
+    world.advance(minutes=10)
+    assert "a.py" in world.files()
+
+
 def test_a_fast_check_after_a_rebase_does_not_stand_in_for_ci(world):
     pull = world.ready_pull(A)
     workflow_run(world, pull, "failure")

@@ -39,17 +39,18 @@ def test_a_different_change_cancels_the_request(world):
     assert world.files() == {}
 
 
-def test_a_push_whose_webhook_is_lost_does_not_land(world):
+@pytest.mark.parametrize("depth", [0, 1], ids=["top", "lower"])
+def test_a_push_whose_webhook_is_lost_does_not_land(world, depth):
     a, b = waiting_stack(world)
     world.sandbox.webhooks.drop("pull_request")
     world.sandbox.webhooks.drop("push")
 
-    world.amend(1, {"extra.py": "e = 1\n"})
+    world.amend(depth, {"extra.py": "e = 1\n"})
     world.submit()
     world.finish(b.running)
     world.settle()
 
-    assert f"A different change was pushed to {a}" in b.last_reply()
+    assert f"A different change was pushed to {[b, a][depth]}" in b.last_reply()
     assert world.files() == {}
 
 

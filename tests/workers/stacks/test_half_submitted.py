@@ -22,3 +22,17 @@ def test_in_direct_mode_suites_and_the_cc_line_wait_for_the_list_in_ghstacks_com
 
     assert [shard.assignment.pull for shard in runner.work()] == [pull.number]
     assert "cc @reviewer" in pull.get()["body"]
+
+
+def test_in_classic_mode_suites_wait_for_the_list_in_the_description(world):
+    runner = Puppet(world)
+    configure(world, unit={})
+    runner.work()
+    (pull,) = world.submit_stack({"a.py": "1\n"}, green=False)
+    listed = pull.get()["body"]
+    pull.edit(body="Stack from ghstack:\n* (to be filled)")
+    assert runner.work() == []
+
+    pull.edit(body=listed)
+
+    assert [shard.assignment.pull for shard in runner.work()] == [pull.number]

@@ -23,6 +23,7 @@ def failing(shard, test):
     return "AssertionError: wrong" if test == "test_one" else None
 
 
+@pytest.mark.live  # so that the bot sees the stack while ghstack is still submitting it
 def test_a_stack_is_tested_at_its_top_for_every_path_below(world, runner):
     ready(world, runner, a={"paths": ["a/**"]}, b={"paths": ["b/**"]}, c={"paths": ["c/**"]})
 
