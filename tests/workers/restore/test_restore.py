@@ -273,6 +273,25 @@ def test_a_landing_that_was_never_announced_is_not_repeated_after_a_revert(world
     assert "has reverted it since" in pull.last_reply()
 
 
+def test_a_lower_pull_request_hears_of_its_landing_and_its_revert_if_both_replies_were_lost(world):
+    lower, top = world.submit_stack(A, B)
+    world.approve(lower, top)
+    backup = Backup(world)
+    world.sandbox.faults.spared = {"author", "reviewer", "admin"}
+    world.sandbox.faults.fail("POST", f"/issues/{lower.number}/(comments|labels)$", times=1000)
+    assert "Merged" in top.merge()
+    lower.comment(REVERT, by="reviewer")
+    world.settle()
+    assert (world.files(), lower.replies()) == ({}, [])
+
+    backup.restore()
+
+    assert headings(lower) == ["### Merged", "### Reverted"]
+    assert f"{lower.landings()[0]} with {top}. {world.main()} has reverted it since." in lower.replies()[0]
+    assert (world.files(), lower.state, lower.labels) == ({}, "open", {"Reverted", "ci-no-td"})
+    assert headings(top)[-2:] == ["### Merged", "### Reverted"]
+
+
 def test_a_revert_whose_reply_was_lost_is_finished(world):
     pull = world.ready_pull(A)
     pull.merge()

@@ -128,12 +128,13 @@ class Notifier:
     def landed(self, number: int, sha: str, body: str, ends: Sequence[str]) -> None:
         """`ends` has the anchors of the `merge` commands on this pull request."""
         self.sync_merging_label(number)
-        for what, write in (
-            ("label", Label(MERGED_LABEL, True)),
-            ("comment", Comment(body, Record(Ending.LANDED, tuple(ends)))),
-            ("close", Close()),
-        ):
-            outbox.put(self._tx, self._repo, number, f"landed:{sha}:{what}", write, Priority.LANDING)
+        self.put(number, f"landed:{sha}:label", Label(MERGED_LABEL, True), Priority.LANDING)
+        self.announce(number, sha, body, ends)
+        self.put(number, f"landed:{sha}:close", Close(), Priority.LANDING)
+
+    def announce(self, number: int, sha: str, body: str, ends: Sequence[str] = ()) -> None:
+        comment = Comment(body, Record(Ending.LANDED, tuple(ends)))
+        self.put(number, f"landed:{sha}:comment", comment, Priority.LANDING)
 
     def unlanded(self, number: int, sha: str) -> None:
         label = Label(MERGED_LABEL, False)

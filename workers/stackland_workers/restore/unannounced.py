@@ -34,15 +34,21 @@ def finish_landings(workspace: Workspace, branch: str, tops: Collection[str], *,
     with workspace.db.write() as tx:
         notifier = tx.notifier
         for sha, (number, top) in pushed.items():
-            pull = talks[number].pull
-            if pull is None or standings[number].landed_as != sha or notifier.has_announced(number, sha):
+            pull, standing = talks[number].pull, standings.get(number)
+            if not (pull and standing and standing.landing) or standing.landing.sha != sha:
+                continue
+            if notifier.has_announced(number, sha):
                 continue
             if any(reply.landing == sha for reply in talks[number].replies):
-                if pull.open:
+                if pull.open and not standing.revert:
                     notifier.put(number, f"landed:{sha}:close", Close(), Priority.LANDING)
                 continue
             through = f" with #{top}" if top != number and folder_of(pull) else ""
             result = f"Landed on {code(branch)} as {sha}{through}."
+            if standing.revert:  # so it is neither labelled nor closed
+                result += f" {standing.revert.sha} has reverted it since."
+                notifier.announce(number, sha, notifier.replies(number).say("### Merged", result))
+                continue
             notifier.record(number, EventKind.LANDED, result)
             notifier.note_merging_label(pull)
             body = notifier.replies(number).say("### Merged", result)
