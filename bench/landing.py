@@ -116,7 +116,8 @@ def main() -> None:
     with open_rig(options.files) as rig, running_bot(rig.sandbox.info, rig.bot_log, UNPACED):
         bot, floor = Bot(rig), Floor(rig)
         print("Warming the mirrors", file=sys.stderr)
-        for contender in (bot, floor):
+        # The floor goes first, or its branch at the root would put the target of the first stack in doubt.
+        for contender in (floor, bot):
             contender.measure(1, run=-1)
         contenders = [bot, floor] if options.no_clone else [bot, floor, CloneAndPick(rig)]
         timed = race(contenders, options.sizes, range(options.runs))

@@ -13,6 +13,7 @@ from stackland.core.commands.model import Cancel, Command, Merge, OperationComma
 from stackland.core.commands.permissions import found_commands, may_still_wait, worth_storing
 from stackland.core.outbox.reply_records import Ending, Given, Reply, anchor, ending_in, replies_to
 from stackland.core.repos.pulls import Post
+from stackland.core.stacks.kinds import Plain, kind_of
 from stackland.git.errors import GitError
 from stackland.github.errors import GitHubError
 from stackland.github.posts import post_exists
@@ -34,6 +35,7 @@ from stackland_workers.repos.transaction import RepoDatabase, RepoTx
 from stackland_workers.repos.workspace import Workspace, open_workspace
 from stackland_workers.restore.conversations import MOST_AT_ONCE, Conversation, read_conversations
 from stackland_workers.restore.reconciling import finish_announced
+from stackland_workers.stacks.place import locate
 
 log = logging.getLogger(__name__)
 
@@ -142,8 +144,11 @@ def _handle(workspace: Workspace, waiting: list[Unhandled]) -> None:
     confirmed.sort(key=lambda item: item.post.order)
     to_do = [item for item in confirmed if not item.ending]
     writers |= github.writers({item.post.author for item in to_do} - authors)
-    for head in {i.talk.pull.head for i in to_do if i.talk.pull and isinstance(i.command, Retry)}:
-        read_checks(workspace.db, workspace.github, head)
+    retried = {i.post.number: i.talk.pull for i in to_do if i.talk.pull and isinstance(i.command, Retry)}
+    for pull in retried.values():
+        read_checks(workspace.db, workspace.github, pull.head)
+        if not isinstance(kind_of(pull.summary), Plain):  # with summaries off, nothing else finds its stack
+            locate(workspace, pull.summary)
     finish_announced(
         workspace, ((i.talk, i.told[Ending.LANDED]) for i in confirmed if Ending.LANDED in i.told)
     )

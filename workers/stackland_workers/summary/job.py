@@ -8,7 +8,6 @@ from stackland.core.checks.results import CheckResult, lacks_a_workflow, reports
 from stackland.core.config import BotConfig
 from stackland.core.outbox.writes import Comment, Priority
 from stackland.core.repos.pulls import PullSummary
-from stackland.core.stacks.kinds import Plain, kind_of
 from stackland.core.suites.counting import (
     ToReport,
 )
@@ -52,21 +51,13 @@ def summarise(job: JobContext) -> datetime | None:
     with open_workspace(job, repo) as workspace:
         config = workspace.config.current().bot
         with job.read() as tx:
-            wanted = (
-                config.summary.comment
-                or stored.refreshes
-                or requests.active(tx, repo.id, [number])
-                or reruns.of_commit(tx, repo.id, pull.head)
-            )
+            wanted = config.summary.comment or stored.refreshes or requests.active(tx, repo.id, [number])
+            if not (wanted or reruns.of_commit(tx, repo.id, pull.head)):
+                return None
             below = edges.below(tx, repo.id, number)
-        if not wanted and isinstance(kind_of(pull), Plain):
-            return None
         if stored.merge_base is None or below is None or stored.refreshes:
             stored = replace(stored, merge_base=locate(workspace, pull) or stored.merge_base)
-            if not wanted:  # `retry` and the pages still need the stack, once for each head
-                with job.write() as tx:
-                    summaries.save(tx, repo.id, stored)
-        return _Pass(workspace, config, pull, stored).run() if wanted else None
+        return _Pass(workspace, config, pull, stored).run()
 
 
 class _Pass:
