@@ -58,3 +58,18 @@ class NoBackup:
         world.set_up = {name: value for name, value in world.set_up.items() if not name.endswith("_url")}
         world.start_bot()
         world.advance(minutes=2)
+
+
+def seen(world, *pulls):
+    """All that people can see of what the bot did."""
+    return world.git("for-each-ref"), [(pull.replies(), pull.labels, pull.state) for pull in pulls]
+
+
+def headings(pull):
+    return [reply.partition("\n")[0] for reply in pull.replies()]
+
+
+def block_writes(world):
+    """The bot decides and pushes, but nothing that it says reaches GitHub."""
+    world.sandbox.faults.spared = {"author", "reviewer", "outsider", "admin"}
+    world.sandbox.faults.fail("POST", "/(comments|labels)$", times=1000)

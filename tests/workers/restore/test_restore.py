@@ -7,30 +7,13 @@ import pytest
 from stackland.store.jobs import events
 from stackland.store.jobs.wakeups import emit
 from stackland.store.schema import tables
-from stackland.store.schema.queue_tables import queue_entries
-from tests.support.backups import Backup, NoBackup
+from tests.support.backups import Backup, NoBackup, block_writes, headings, seen
 from tests.support.merge_queue import Queue
-from tests.support.suites import Puppet, check_of, configure
-from tests.support.world import BOT, CONFIG, NO_SUMMARIES
+from tests.support.world import BOT, CONFIG
 
 A, B, C = {"a.py": "a = 1\n"}, {"b.py": "b = 1\n"}, {"c.py": "c = 1\n"}
 REVERT = '@bot revert -m "it broke the build" -c nosignal'
 PICK = "@bot cherry-pick --onto release/2.1 -c regression"
-
-
-def seen(world, *pulls):
-    """All that people can see of what the bot did."""
-    return world.git("for-each-ref"), [(pull.replies(), pull.labels, pull.state) for pull in pulls]
-
-
-def headings(pull):
-    return [reply.partition("\n")[0] for reply in pull.replies()]
-
-
-def block_writes(world):
-    """The bot decides and pushes, but nothing that it says reaches GitHub."""
-    world.sandbox.faults.spared = {"author", "reviewer", "outsider", "admin"}
-    world.sandbox.faults.fail("POST", "/(comments|labels)$", times=1000)
 
 
 def land_again(world, pull):
@@ -221,109 +204,6 @@ def test_a_cherry_pick_that_was_waiting_in_the_backup_is_made_once(world):
     assert len(later.replies("the cherry-pick waits")) == 1
 
 
-@pytest.mark.parametrize("silent", ["/", "/issues/1/"], ids=["no reply", "none on the lower pull request"])
-def test_a_landing_whose_replies_were_lost_is_announced_once(world, silent):
-    stack = world.submit_stack(A, B)
-    world.approve(*stack)
-    backup = Backup(world)
-    world.sandbox.faults.spared = {"author"}
-    world.sandbox.faults.fail("POST", f"{silent}(comments|labels)$", times=1000)
-    stack[-1].comment("@bot merge")
-    world.settle()
-    trunk = world.main()
-    assert (world.files(), stack[0].replies()) == (A | B, [])
-
-    backup.restore()
-
-    assert world.main() == trunk
-    for pull in stack:
-        assert (headings(pull).count("### Merged"), pull.labels, pull.state) == (1, {"Merged"}, "closed")
-    assert stack[-1].replies("already landed") == []
-
-
-def test_each_request_of_a_batch_whose_replies_were_lost_gets_one_answer(world):
-    queue, lower, upper = Queue(world), world.ready_pull(A), world.ready_pull(B)
-    queue.join(upper)
-    backup = Backup(world)
-    assert "merge queue" in lower.ask("@bot merge --priority", by="admin")
-    block_writes(world)
-    queue.report(queue.holding(lower, upper))
-    assert world.files() == A | B
-
-    backup.restore()
-
-    assert [headings(pull) for pull in (lower, upper)] == [["### Merge started", "### Merged"]] * 2
-    assert "landed issuecomment-" in lower.last_reply()  # which records the command that it answers
-
-
-def test_a_landing_that_was_never_announced_is_not_repeated_after_a_revert(world):
-    pull = world.ready_pull(A)
-    backup = Backup(world)
-    block_writes(world)
-    pull.comment("@bot merge")
-    world.settle()
-    world.revert(world.main())
-    backup.put_back()
-    pull.edit(state="open")
-    world.approve(pull)
-
-    world.start_bot()
-
-    assert world.files() == {}
-    assert "has reverted it since" in pull.last_reply()
-
-
-def test_a_lower_pull_request_hears_of_its_landing_and_its_revert_if_both_replies_were_lost(world):
-    lower, top = world.submit_stack(A, B)
-    world.approve(lower, top)
-    backup = Backup(world)
-    world.sandbox.faults.spared = {"author", "reviewer", "admin"}
-    world.sandbox.faults.fail("POST", f"/issues/{lower.number}/(comments|labels)$", times=1000)
-    assert "Merged" in top.merge()
-    lower.comment(REVERT, by="reviewer")
-    world.settle()
-    assert (world.files(), lower.replies()) == ({}, [])
-
-    backup.restore()
-
-    assert headings(lower) == ["### Merged", "### Reverted"]
-    assert f"{lower.landings()[0]} with {top}. {world.main()} has reverted it since." in lower.replies()[0]
-    assert (world.files(), lower.state, lower.labels) == ({}, "open", {"Reverted", "ci-no-td"})
-    assert headings(top)[-2:] == ["### Merged", "### Reverted"]
-
-
-def test_a_revert_whose_reply_was_lost_is_finished(world):
-    pull = world.ready_pull(A)
-    pull.merge()
-    backup = Backup(world)
-    block_writes(world)
-    pull.comment(REVERT, by="reviewer")
-    world.settle()
-    trunk = world.main()
-
-    backup.restore()
-
-    assert (world.main(), world.files(), headings(pull)[-1]) == (trunk, {}, "### Reverted")
-    assert (pull.state, pull.labels) == ("open", {"Reverted", "ci-no-td"})
-
-
-def test_commands_that_got_only_a_reaction_get_their_answers(world):
-    world.push_to_main(NO_SUMMARIES)
-    cancelled, turned_down = world.waiting_pull(A), world.ready_pull(B)
-    database = NoBackup(world)
-    block_writes(world)
-    cancelled.comment("@bot cancel")
-    turned_down.comment("@bot merge", by="outsider")
-    world.settle()
-    world.finish(cancelled.running)
-    world.sandbox.set_permission(world.repo, "outsider", "write")
-
-    database.restore()
-
-    assert (headings(cancelled), cancelled.labels) == (["### Merge started", "### Merge cancelled"], set())
-    assert (headings(turned_down), world.files()) == (["## Merge failed"], {})
-
-
 def test_an_empty_database_answers_a_merge_from_before_its_look_back(world):
     pull, database = world.waiting_pull(A), NoBackup(world)
     world.stop_bot()
@@ -367,46 +247,6 @@ def test_a_merge_with_a_rebase_is_not_rebased_again(world):
     pull.check()
     world.advance(minutes=2)
     assert world.files() == A | B | C
-
-
-@pytest.mark.parametrize(
-    ("command", "stacked", "loss"),
-    [("@bot merge -r", False, Backup), ("@bot rebase", False, NoBackup), ("@bot rebase", True, Backup)],
-)
-def test_a_rebase_that_was_pushed_but_never_announced_is_not_repeated(world, command, stacked, loss):
-    pull = world.submit_stack(A, {"d.py": ""})[-1] if stacked else world.open_pull(A)
-    world.approve(pull)
-    world.push_to_main(B)
-    database, before = loss(world), pull.head
-    block_writes(world)
-    pull.comment(command)
-    world.settle()
-    rebased = pull.head
-    world.push_to_main(C)
-
-    database.restore()
-
-    assert before != rebased == pull.head
-    (reply,) = pull.replies("### Rebased")
-    assert rebased in reply
-    pull.ask("@bot rebase")
-    assert world.files(pull.head).items() >= C.items()
-
-
-def test_a_merging_label_that_outlasted_the_answer_is_removed(world):
-    pull = world.ready_pull(A, green=False)
-    running = pull.check(conclusion=None)
-    backup = Backup(world)
-    pull.merge()
-    world.finish(running)
-    backup.put_back()
-    # As when a restore had put its removal behind the reply, and another has lost that removal.
-    world.api("admin").post(f"issues/{pull.number}/labels", labels=["merging"])
-
-    world.start_bot()
-    world.advance(minutes=2)
-
-    assert pull.labels == {"Merged"}
 
 
 def test_a_copy_of_the_bots_answer_by_someone_else_ends_nothing(world):
@@ -476,105 +316,3 @@ def test_a_conversation_that_cannot_be_read_holds_up_no_other_and_lets_nothing_a
 
     assert "Merged" in world.ready_pull(B).merge()
     assert world.api("admin").get("pulls", base="release/2.1") == []
-
-
-def test_a_request_still_ends_at_its_deadline_if_nothing_can_be_read_after_a_restart(world):
-    pull = world.waiting_pull(A)
-    world.stop_bot()
-    world.sandbox.faults.fail("POST", "/graphql$", times=10_000)
-
-    world.start_bot()
-    world.advance(hours=25)
-
-    assert "timed out" in pull.last_reply()
-
-
-def test_a_cancel_that_came_too_late_does_not_hide_a_landing_whose_replies_were_lost(world):
-    pull = world.ready_pull(A)
-    backup = Backup(world)
-    block_writes(world)
-    pull.comment("@bot merge")
-    world.settle()
-    pull.comment("@bot cancel")
-
-    backup.restore()
-
-    assert (world.files(), headings(pull), pull.labels, pull.state) == (
-        A,
-        ["### Merged"],
-        {"Merged"},
-        "closed",
-    )
-
-
-def test_a_revert_is_answered_only_once_the_pull_requests_above_have_been_told(world):
-    lower, upper = world.submit_stack(A, B)
-    world.approve(lower, upper)
-    upper.merge()
-    backup = Backup(world)
-    world.sandbox.faults.spared = {"reviewer"}
-    world.sandbox.faults.fail("POST", f"/issues/{upper.number}/labels$", times=1000)
-    lower.comment(REVERT, by="reviewer")
-
-    backup.restore()
-
-    for pull in (lower, upper):
-        assert (len(pull.replies("### Reverted")), pull.state) == (1, "open")
-        assert pull.labels == {"Reverted", "ci-no-td"}
-
-
-@pytest.mark.parametrize("announced", [True, False])
-def test_a_suites_check_does_not_stay_in_progress_on_a_landing_that_the_database_forgot(world, announced):
-    box = Puppet(world)
-    configure(world, unit={})
-    box.work()
-    backup = Backup(world)
-    pull = world.ready_pull(A)
-    box.claim()
-    world.settle()
-    if not announced:
-        block_writes(world)
-    world.sandbox.faults.fail("PATCH", "/check-runs/", status=422, times=1000)
-    pull.comment('@bot merge -f "the release is today"')
-    world.settle()
-    assert (world.files()["a.py"], check_of(world, pull.head)["status"]) == (A["a.py"], "in_progress")
-
-    backup.restore()
-
-    assert check_of(world, pull.head)["conclusion"] == "cancelled"
-
-
-def restart(world):
-    world.advance(seconds=2)
-    world.stop_bot()
-    world.start_bot()
-    world.settle()
-
-
-def test_a_cancel_after_a_restart_ends_a_request_that_cannot_be_evaluated(world):
-    pull = world.ready_pull(A)
-    world.sandbox.faults.lag_pull_refs(world.repo, True)
-    pull.push(B)
-    pull.comment("@bot merge", by="reviewer")
-    restart(world)
-
-    pull.comment("@bot cancel")
-    world.settle()
-
-    assert ("cancelled it" in pull.last_reply(), pull.labels) == (True, set())
-
-
-def test_a_second_merge_after_a_restart_keeps_its_place_in_the_queue_though_a_read_fails(world):
-    queue = Queue(world)
-    pull, behind = world.ready_pull(A), world.ready_pull(B)
-    queue.join(pull, behind)
-    before = queue.candidates()
-    restart(world)
-    world.sandbox.faults.fail_fetches()
-
-    pull.comment("@bot merge")
-    world.advance(seconds=5)
-
-    with world.runtime.database.read() as tx:
-        entries = tx.rows(queue_entries.select().where(queue_entries.c.ended_at.is_(None)))
-    assert (len(entries), queue.candidates()) == (2, before)
